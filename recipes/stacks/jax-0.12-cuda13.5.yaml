@@ -1,0 +1,12 @@
+# CUDA 13 has no code for GPUs before Turing, whatever the driver.
+framework: jax
+version: 0.12.1
+python: "3.12"
+wheels:
+  - jax[cuda13]==0.12.1
+gpu:
+  cuda: "13.5"
+  cudnn: 9.29.0
+  min_capability: "7.5"
+  max_capability: "12.0"
+  min_driver: 580.65.06

@@ -1,0 +1,13 @@
+# The last PyTorch wheel in the main index with code for Maxwell and Pascal. It holds no PTX.
+framework: pytorch
+version: 2.7.1
+python: "3.12"
+wheels:
+  - torch==2.7.1
+  - numpy
+gpu:
+  cuda: "12.6"
+  cudnn: 9.5.1
+  min_capability: "5.0"
+  max_capability: "9.0"
+  min_driver: 525.60.13

@@ -1,0 +1,22 @@
+# cuDNN 9.11 dropped GPUs before Turing, yet a newer cuDNN installs without complaint.
+# 9.10.2.21 is the one release that both satisfies TensorFlow 2.22 and has code for a P100.
+framework: tensorflow
+version: 2.22.0
+python: "3.12"
+wheels:
+  - tensorflow[and-cuda]==2.22.0
+  - nvidia-cudnn-cu12==9.10.2.21
+gpu:
+  cuda: "12.9"
+  cudnn: 9.10.2
+  min_capability: "6.0"
+  max_capability: "9.0"
+  min_driver: 525.60.13
+# TensorFlow carries on with the CPU if the loader misses one of NVIDIA's libraries, and XLA
+# looks for ptxas on the PATH.
+environment:
+  LD_LIBRARY_PATH: "{prefix}/lib/nvidia"
+setup:
+  - mkdir "$prefix/lib/nvidia"
+  - ln -sr "$site_packages"/nvidia/*/lib/*.so* "$prefix/lib/nvidia"
+  - ln -sr "$site_packages/nvidia/cuda_nvcc/bin/ptxas" "$prefix/bin"

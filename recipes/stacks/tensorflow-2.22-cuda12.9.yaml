@@ -1,0 +1,21 @@
+# Most kernels reach an H100 as PTX, which the driver compiles during the first step.
+framework: tensorflow
+version: 2.22.0
+python: "3.12"
+wheels:
+  - tensorflow[and-cuda]==2.22.0
+  - nvidia-cudnn-cu12==9.29.0.40
+gpu:
+  cuda: "12.9"
+  cudnn: 9.29.0
+  min_capability: "7.5"
+  max_capability: "9.0"
+  min_driver: 525.60.13
+# TensorFlow carries on with the CPU if the loader misses one of NVIDIA's libraries, and XLA
+# looks for ptxas on the PATH.
+environment:
+  LD_LIBRARY_PATH: "{prefix}/lib/nvidia"
+setup:
+  - mkdir "$prefix/lib/nvidia"
+  - ln -sr "$site_packages"/nvidia/*/lib/*.so* "$prefix/lib/nvidia"
+  - ln -sr "$site_packages/nvidia/cuda_nvcc/bin/ptxas" "$prefix/bin"

@@ -1,0 +1,1 @@
+"""Containerised deep-learning benchmarks that verify the work before they time it."""

@@ -1,0 +1,3 @@
+from dlmarks.cli.main import main
+
+main()

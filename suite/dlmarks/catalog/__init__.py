@@ -1,0 +1,1 @@
+"""What the YAML files describe: GPUs, stacks, networks and studies."""

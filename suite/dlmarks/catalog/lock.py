@@ -1,0 +1,73 @@
+"""The lock file: every package of a stack by name, version and sha256, and no address."""
+
+import json
+import shlex
+from typing import Annotated, Literal
+
+import pydantic
+
+from dlmarks.catalog.stack import Stack
+from dlmarks.catalog.yaml_file import Schema
+from dlmarks.errors import DlmarksError
+
+GLIBC = "2.28"
+
+_Word = Annotated[str, pydantic.Field(pattern=r"^\w[\w.+!-]*$")]
+
+
+class Package(Schema):
+    name: _Word
+    version: _Word
+    file: _Word
+    sha256: Annotated[str, pydantic.Field(pattern=r"^[0-9a-f]{64}$")]
+    size: int
+    # The folder of the conda channel; a wheel has none.
+    subdir: _Word | None = None
+
+
+class Requested(Schema):
+    conda: tuple[str, ...]
+    wheels: tuple[str, ...]
+
+    @classmethod
+    def by(cls, stack: Stack) -> "Requested":
+        return cls(conda=stack.conda_requirements, wheels=stack.wheels)
+
+
+class Lock(Schema):
+    format_version: Literal[1] = 1
+    platform: Literal["linux-64"] = "linux-64"
+    requested: Requested
+    installer: Package
+    conda: tuple[Package, ...]
+    wheels: tuple[Package, ...]
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return (self.installer, *self.conda, *self.wheels)
+
+    def text(self) -> str:
+        """JSON with one package a line, so that a diff shows what changed."""
+        entries = []
+        for key, value in self.model_dump(mode="json", exclude_none=True).items():
+            body = json.dumps(value)
+            if value and isinstance(value, list):
+                body = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
+            entries.append(f'  "{key}": {body}')
+        return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def load_lock(stack: Stack) -> Lock:
+    path = stack.lock_path
+    fix = f"run `dlmarks lock --stack {shlex.quote(str(stack.path))}`"
+    try:
+        lock = Lock.model_validate_json(path.read_bytes())
+    except FileNotFoundError as error:
+        raise DlmarksError(f"the stack {stack.name} has no lock at {path}", fix=fix) from error
+    except pydantic.ValidationError as error:
+        raise DlmarksError(f"{path} is damaged", cause=error.errors()[0]["msg"], fix=fix) from error
+    if lock.requested != Requested.by(stack):
+        raise DlmarksError(
+            f"{path} is out of date", cause=f"{stack.path} asks for other packages", fix=fix
+        )
+    return lock

@@ -1,0 +1,53 @@
+"""Finding shipped recipes by name, and users' own by path."""
+
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from dlmarks.catalog.gpu import Gpu, GpusFile
+from dlmarks.catalog.graph import Network, load_network
+from dlmarks.catalog.paths import RECIPES
+from dlmarks.catalog.stack import Stack, load_stack
+from dlmarks.catalog.yaml_file import YamlFile
+from dlmarks.errors import DlmarksError, unknown_name
+
+Kind = Literal["network", "stack", "study"]
+_FOLDERS: dict[Kind, str] = {"network": "networks", "stack": "stacks", "study": "studies"}
+
+
+def shipped(kind: Kind) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((RECIPES / _FOLDERS[kind]).glob("*.yaml"))}
+
+
+def locate(kind: Kind, name_or_path: str, relative_to: Path = Path()) -> Path:
+    if "/" in name_or_path or name_or_path.lower().endswith((".yaml", ".yml")):
+        path = relative_to / Path(name_or_path).expanduser()
+        if not path.is_file():
+            raise DlmarksError(f"there is no {kind} file {path}")
+        return path.resolve()
+    known = shipped(kind)
+    if name_or_path.lower() not in known:
+        raise unknown_name(kind, name_or_path, known)
+    return known[name_or_path.lower()]
+
+
+def find_network(name_or_path: str) -> Network:
+    return load_network(locate("network", name_or_path))
+
+
+def find_stack(name_or_path: str) -> Stack:
+    return load_stack(locate("stack", name_or_path))
+
+
+@cache
+def shipped_stacks() -> tuple[Stack, ...]:
+    return tuple(map(load_stack, shipped("stack").values()))
+
+
+@cache
+def shipped_gpus() -> tuple[Gpu, ...]:
+    return YamlFile.read(RECIPES / "gpus.yaml").parse(GpusFile).gpus
+
+
+def gpu_of_model(model: str) -> Gpu | None:
+    return next((gpu for gpu in shipped_gpus() if gpu.is_model(model)), None)

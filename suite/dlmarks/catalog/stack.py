@@ -1,0 +1,77 @@
+"""The stack file: a framework at a version, and what it takes to install and run it."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, PrivateAttr
+
+from dlmarks.catalog.paths import CONTAINERS, RECIPES
+from dlmarks.catalog.versions import Version, at_least, version_key
+from dlmarks.catalog.yaml_file import Name, Schema, YamlFile
+
+Framework = Literal["pytorch", "tensorflow", "jax"]
+FRAMEWORKS: tuple[Framework, ...] = get_args(Framework)
+IMPORT_NAMES: dict[Framework, str] = {"pytorch": "torch", "tensorflow": "tensorflow", "jax": "jax"}
+
+_VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_OneLine = Annotated[str, Field(pattern=r"^[^\n]*$")]
+
+
+class GpuSupport(Schema):
+    cuda: Version
+    cudnn: Version
+    min_capability: Version
+    max_capability: Version
+    min_driver: Version
+
+
+class Stack(Schema):
+    name: Name
+    framework: Framework
+    version: Version
+    python: Version
+    conda: tuple[_OneLine, ...] = ()
+    wheels: tuple[_OneLine, ...] = ()
+    gpu: GpuSupport | None = None
+    environment: dict[_VariableName, _OneLine] = Field(default_factory=dict)
+    setup: tuple[str, ...] = ()
+
+    _path: Path = PrivateAttr()
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def lock_path(self) -> Path:
+        if self._path.parent == RECIPES / "stacks":
+            return CONTAINERS / "locks" / f"{self.name}.lock"
+        return self._path.with_suffix(".lock")
+
+    @property
+    def conda_requirements(self) -> tuple[str, ...]:
+        return (f"python={self.python}", *(["pip"] if self.wheels else []), *self.conda)
+
+    def variables(self, prefix: str) -> dict[str, str]:
+        return {name: text.replace("{prefix}", prefix) for name, text in self.environment.items()}
+
+    def newness(self) -> tuple[tuple[int, ...], ...]:
+        versions = [self.version, *([self.gpu.cuda, self.gpu.cudnn] if self.gpu else [])]
+        return tuple(map(version_key, versions))
+
+    def misfit(self, capability: str, driver: str) -> str | None:
+        """Why this stack cannot run on such a GPU, or None if it can."""
+        if not self.gpu:
+            return "it has no CUDA"
+        lowest, highest = self.gpu.min_capability, self.gpu.max_capability
+        if not version_key(lowest) <= version_key(capability) <= version_key(highest):
+            return f"it serves compute capability {lowest} to {highest}, not {capability}"
+        if not at_least(driver, self.gpu.min_driver):
+            return f"it needs driver {self.gpu.min_driver} or later, not {driver}"
+        return None
+
+
+def load_stack(path: Path) -> Stack:
+    stack = YamlFile.read(path).parse(Stack, name=path.stem)
+    stack._path = path
+    return stack

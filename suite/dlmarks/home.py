@@ -1,0 +1,94 @@
+"""DLMARKS_HOME: the one place for every cache, image and temporary folder."""
+
+import os
+import shutil
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from dlmarks.errors import DlmarksError
+from dlmarks.files import remove_tree
+from dlmarks.progress import Progress, format_bytes
+
+SCRATCH_LOCK = "owner.lock"
+# A folder this young may belong to a process that is just about to lock it.
+_SCRATCH_GRACE_S = 5
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        root = os.environ.get("DLMARKS_HOME") or platformdirs.user_cache_dir("dlmarks")
+        return cls(Path(root).expanduser().resolve())
+
+    def folder(self, *parts: str) -> Path:
+        path = self.root.joinpath(*parts)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise DlmarksError(
+                f"cannot create {path}: {error.strerror}",
+                fix="set DLMARKS_HOME to a folder that you can write to",
+            ) from error
+        return path
+
+    def log(self, name: str) -> Path:
+        return self.folder("logs") / f"{name}.log"
+
+    @contextmanager
+    def exclusive(self, name: str, progress: Progress) -> Iterator[None]:
+        """Keeps other dlmarks processes from making `name` at the same time."""
+        lock = FileLock(self.folder("locks") / f"{name}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            progress.notice(f"Waiting for another dlmarks process that is making {name}.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder, locked while in use so that a killed owner's can be told apart."""
+        path = Path(tempfile.mkdtemp(prefix=_scratch_prefix(), dir=self.folder("tmp")))
+        try:
+            with FileLock(path / SCRATCH_LOCK):
+                yield path
+        finally:
+            remove_tree(path)
+
+    def sweep_scratch(self) -> None:
+        """Removes the scratch folders of this host's killed processes."""
+        for path in self.folder("tmp").glob(f"{_scratch_prefix()}*"):
+            with suppress(Timeout, OSError):
+                if time.time() - path.stat().st_mtime > _SCRATCH_GRACE_S:
+                    with FileLock(path / SCRATCH_LOCK, blocking=False):
+                        pass
+                    remove_tree(path)
+
+
+def _scratch_prefix() -> str:
+    # Some cluster file systems lock per node, so a host judges only its own folders.
+    return f"{socket.gethostname().partition('.')[0]}."
+
+
+def require_space(folder: Path, needed: int, purpose: str, fix: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise DlmarksError(
+            f"{purpose} needs about {format_bytes(needed)} in {folder}, "
+            f"which has {format_bytes(free)} free",
+            fix=fix,
+        )

@@ -1,0 +1,1 @@
+"""From a stack to a folder that any engine can build."""

@@ -1,0 +1,21 @@
+"""Where packages come from. None of this enters a lock, an image or an image's name."""
+
+import os
+from pathlib import Path
+
+
+def conda_channel() -> str:
+    from rattler import Channel
+
+    return Channel(os.environ.get("DLMARKS_CONDA_CHANNEL") or "conda-forge").base_url.rstrip("/")
+
+
+def certificate_bundle() -> Path:
+    """The authorities this host trusts; a mirror that inspects TLS is among them."""
+    import ssl
+
+    import certifi
+
+    names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    candidates = [*map(os.environ.get, names), ssl.get_default_verify_paths().cafile]
+    return Path(next((c for c in candidates if c and Path(c).is_file()), certifi.where()))

@@ -1,0 +1,130 @@
+"""Making a stack's lock: rattler solves for conda-forge, uv for the wheels."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import rattler
+import requests
+import uv
+from packaging.utils import parse_wheel_filename
+
+from dlmarks.catalog.lock import GLIBC, Lock, Package, Requested
+from dlmarks.catalog.stack import Stack
+from dlmarks.errors import DlmarksError
+from dlmarks.home import Home
+from dlmarks.images import mirrors
+from dlmarks.images.wheel_tags import wheel_tags
+from dlmarks.processes import Command, Output, run_captured
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# What RHEL 8 offers. Without __cuda the solver never picks a GPU build by itself.
+_TARGET_SYSTEM = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC}
+
+
+def resolve(stack: Stack, home: Home) -> Lock:
+    conda = _solve_conda(stack.conda_requirements, home)
+    installer = next(p for p in _solve_conda(["micromamba=2"], home) if p.name == "micromamba")
+    if not installer.file.endswith(".tar.bz2"):
+        raise DlmarksError(f"a bare base image cannot unpack {installer.file}")
+    wheels = _solve_wheels(stack, home) if stack.wheels else []
+    return Lock(
+        requested=Requested.by(stack), installer=installer, conda=tuple(conda), wheels=tuple(wheels)
+    )
+
+
+def _solve_conda(requirements: Sequence[str], home: Home) -> list[Package]:
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _TARGET_SYSTEM.items()
+    ]
+    try:
+        records = asyncio.run(
+            rattler.solve(
+                [mirrors.conda_channel()],
+                requirements,
+                gateway=rattler.Gateway(cache_dir=home.folder("indexes", "conda")),
+                platforms=["linux-64", "noarch"],
+                virtual_packages=system,
+            )
+        )
+    except Exception as error:  # rattler's exceptions share no base class
+        raise DlmarksError(
+            f"cannot resolve {', '.join(requirements)} from conda-forge", cause=str(error)
+        ) from error
+    # An explicit install links packages in the order given, and Python must come early.
+    by_name = {record.name.normalized: record for record in records}
+    ordered = rattler.PackageRecord.sort_topologically([by_name[n] for n in sorted(by_name)])
+    return [_conda_package(by_name[record.name.normalized]) for record in ordered]
+
+
+def _conda_package(record: rattler.RepoDataRecord) -> Package:
+    if not record.sha256 or not record.size:
+        raise DlmarksError(f"the channel gives no sha256 or size for {record.file_name}")
+    return Package(
+        name=record.name.normalized,
+        version=str(record.version),
+        file=record.file_name,
+        sha256=record.sha256.hex(),
+        size=record.size,
+        subdir=record.subdir,
+    )
+
+
+def _solve_wheels(stack: Stack, home: Home) -> list[Package]:
+    with home.scratch() as scratch:
+        (scratch / "requirements.in").write_text("\n".join(stack.wheels), encoding="utf-8")
+        argv = [
+            *(uv.find_uv_bin(), "pip", "compile", "requirements.in", "--output-file=pylock.toml"),
+            f"--python={sys.executable}",
+            f"--python-version={stack.python}",
+            f"--python-platform=x86_64-manylinux_{GLIBC.replace('.', '_')}",
+            f"--cache-dir={home.folder('indexes', 'wheels')}",
+            *("--only-binary=:all:", "--no-python-downloads", "--quiet"),
+        ]
+        trust = {"SSL_CERT_FILE": str(mirrors.certificate_bundle())}
+        output = Output()
+        if not run_captured(Command(argv, os.environ | trust, scratch), output).ok:
+            raise output.failure(
+                f"cannot resolve the wheels of {stack.name}", home.log(f"lock-{stack.name}")
+            )
+        solution = tomllib.loads((scratch / "pylock.toml").read_text(encoding="utf-8"))
+    return [_best_wheel(package, stack.python) for package in solution["packages"]]
+
+
+def _best_wheel(package: dict[str, Any], python: str) -> Package:
+    """The file that pip would choose, so that a single hash pins it."""
+    files = {
+        PurePosixPath(unquote(urlsplit(wheel["url"]).path)).name: wheel
+        for wheel in package["wheels"]
+    }
+    newest_build_first = sorted(files, key=lambda name: parse_wheel_filename(name)[2], reverse=True)
+    by_tag = {
+        tag: name for name in reversed(newest_build_first) for tag in parse_wheel_filename(name)[3]
+    }
+    file = next((by_tag[tag] for tag in wheel_tags(python) if tag in by_tag), None)
+    if file is None:
+        raise DlmarksError(f"{package['name']} has no wheel for Python {python} on glibc {GLIBC}")
+    return Package(
+        name=package["name"],
+        version=package["version"],
+        file=file,
+        sha256=files[file]["hashes"]["sha256"],
+        size=files[file].get("size") or _download_size(files[file]["url"]),
+    )
+
+
+def _download_size(url: str) -> int:
+    verify = str(mirrors.certificate_bundle())
+    response = requests.head(url, allow_redirects=True, timeout=60, verify=verify)
+    return int(response.headers.get("Content-Length", 0))

@@ -1,0 +1,148 @@
+"""Child processes that never outlive their call, and logs that never outgrow a limit."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlmarks.errors import DlmarksError
+from dlmarks.files import write_atomically
+
+_KEPT_AT_EACH_END = 256 * 1024
+_POLL_S = 0.2
+
+
+class Output:
+    """What a process printed. Of a flood, the start and the end are kept."""
+
+    def __init__(self) -> None:
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._left_out = 0
+
+    def write(self, data: bytes) -> None:
+        room = _KEPT_AT_EACH_END - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        excess = max(0, len(self._tail) - _KEPT_AT_EACH_END)
+        del self._tail[:excess]
+        self._left_out += excess
+
+    def text(self) -> str:
+        gap = f"\n[{self._left_out} bytes left out]\n".encode() if self._left_out else b""
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+    def last_lines(self, count: int = 1) -> str:
+        lines = [line.strip()[:300] for line in self.text().splitlines() if line.strip()]
+        return "\n".join(lines[-count:])
+
+    def failure(self, seen: str, log: Path, fix: str | None = None) -> DlmarksError:
+        """An error that quotes the end of this output and points to the whole of it."""
+        cause = self.last_lines(5)
+        if "No space left on device" in self.text() or "Disk quota exceeded" in self.text():
+            cause = "the disk is full, or your quota is used up"
+            fix = "free some space, or set DLMARKS_HOME to a larger file system"
+        try:
+            write_atomically(log, self.text())
+        except OSError:
+            return DlmarksError(seen, cause=cause, fix=fix)
+        return DlmarksError(seen, cause=cause, fix=fix, log=log)
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How a process ended. As in a shell, death by signal N is code 128 + N."""
+
+    code: int
+    timed_out: bool = False
+    out_of_memory: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.timed_out
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str | Path]
+    environment: Mapping[str, str] | None = None
+    folder: Path | None = None
+
+
+def run_captured(command: Command, output: Output, timeout_s: float | None = None) -> Exit:
+    deadline = time.monotonic() + timeout_s if timeout_s else float("inf")
+    kills_before = _kernel_oom_kills()
+    with _started(command, captured=True) as process:
+        timed_out = not _drain(process, output, deadline)
+    code = _shell_code(process.returncode)
+    killed = code == 128 + signal.SIGKILL and not timed_out
+    return Exit(code, timed_out, out_of_memory=killed and _kernel_oom_kills() > kills_before)
+
+
+def run_attached(command: Command) -> Exit:
+    """Runs with the caller's standard streams."""
+    with _started(command, captured=False) as process:
+        process.wait()
+    return Exit(_shell_code(process.returncode))
+
+
+@contextmanager
+def _started(command: Command, *, captured: bool) -> Iterator["subprocess.Popen[bytes]"]:
+    # An interactive child needs the terminal; any other gets a group that can be killed whole.
+    own_group = captured or not os.isatty(0)
+    try:
+        process = subprocess.Popen(
+            command.argv,
+            env=command.environment,
+            cwd=command.folder,
+            stdin=subprocess.DEVNULL if captured else None,
+            stdout=subprocess.PIPE if captured else None,
+            stderr=subprocess.STDOUT if captured else None,
+            start_new_session=own_group,
+        )
+    except OSError as error:
+        raise DlmarksError(f"cannot start {command.argv[0]}: {error.strerror}") from error
+    with process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                (os.killpg if own_group else os.kill)(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _drain(process: "subprocess.Popen[bytes]", output: Output, deadline: float) -> bool:
+    """Copies output until the process ends (True) or the deadline passes (False)."""
+    assert process.stdout
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ)
+        while time.monotonic() < deadline:
+            if selector.select(_POLL_S):
+                chunk = os.read(process.stdout.fileno(), 1 << 16)
+                output.write(chunk)
+                if chunk:
+                    continue
+            # The pipe is silent or closed. A leftover grandchild may hold it open for ever.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.01)
+                if not selector.select(0) or not (rest := os.read(process.stdout.fileno(), 1 << 20)):
+                    return True
+                output.write(rest)
+    return False
+
+
+def _shell_code(returncode: int) -> int:
+    return returncode if returncode >= 0 else 128 - returncode
+
+
+def _kernel_oom_kills() -> int:
+    with suppress(OSError):
+        for line in Path("/proc/vmstat").read_text().splitlines():
+            if line.startswith("oom_kill "):
+                return int(line.split()[1])
+    return 0

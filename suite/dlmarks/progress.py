@@ -1,0 +1,126 @@
+"""Progress on standard error: a live bar on a terminal, plain lines in a batch log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column
+
+
+def format_bytes(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
+
+
+def count_of(number: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{number} {noun if number == 1 else plural}"
+
+
+class Task:
+    """Work of a known size, in any unit that is roughly proportional to time."""
+
+    def __init__(self, total: float, bar: bars.Progress | None, title: str) -> None:
+        self._total = total
+        self._done = 0.0
+        self._started = time.monotonic()
+        self._bar = bar
+        self._id = bars.TaskID(0)
+        if bar:
+            self._id = bar.add_task(title, total=total or None, estimate="")
+
+    def describe(self, text: str) -> None:
+        if self._bar:
+            self._bar.update(self._id, description=text)
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        self._refresh()
+
+    def drop(self, amount: float) -> None:
+        """Takes work that will not be done out of the estimate."""
+        self._total -= amount
+        self._refresh()
+
+    def estimate(self) -> str:
+        left = self._total - self._done
+        if not self._done or left <= 1e-9 * self._total:
+            return ""
+        seconds = (time.monotonic() - self._started) * left / self._done
+        return f"about {format_duration(seconds)} left"
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.remove_task(self._id)
+
+    def _refresh(self) -> None:
+        if self._bar:
+            self._bar.update(
+                self._id, completed=self._done, total=self._total, estimate=self.estimate()
+            )
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._is_live = sys.stderr.isatty() and self._console.is_interactive
+        self._bar: bars.Progress | None = None
+
+    def notice(self, text: str) -> None:
+        # A closed terminal or a full log disk must not cost the measurements.
+        with suppress(OSError):
+            if self._is_live:
+                self._console.print(text, soft_wrap=True)
+            else:
+                print(text, file=sys.stderr, flush=True)
+
+    def finished_step(self, task: Task, text: str) -> None:
+        """A lasting line. A log has no bar, so there the line carries the estimate."""
+        estimate = "" if self._is_live else task.estimate()
+        self.notice(f"{text} ({estimate})" if estimate else text)
+
+    @contextmanager
+    def task(self, title: str, total: float = 0) -> Iterator[Task]:
+        self.notice(title)
+        with self._live_bar() as bar:
+            task = Task(total, bar, title)
+            try:
+                yield task
+            finally:
+                task.close()
+
+    @contextmanager
+    def _live_bar(self) -> Iterator[bars.Progress | None]:
+        if self._bar or not self._is_live:
+            yield self._bar
+            return
+        self._bar = bars.Progress(
+            bars.TextColumn(
+                "{task.description}",
+                markup=False,
+                table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1),
+            ),
+            bars.BarColumn(bar_width=16),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.fields[estimate]}"),
+            console=self._console,
+            transient=True,
+            expand=True,
+            # Drawing competes with the worker for a core, so it is kept rare.
+            refresh_per_second=1,
+        )
+        try:
+            with self._bar:
+                yield self._bar
+        finally:
+            self._bar = None

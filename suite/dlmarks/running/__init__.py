@@ -1,0 +1,1 @@
+"""Carrying out a plan: images, jobs, worker processes."""

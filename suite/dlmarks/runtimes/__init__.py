@@ -1,0 +1,1 @@
+"""Docker, Apptainer and native: each builds images and starts commands in them."""

@@ -1,0 +1,1 @@
+"""One module per framework. Only the module that a job names is imported."""
