@@ -130,7 +130,9 @@ def _drain(process: "subprocess.Popen[bytes]", output: Output, deadline: float) 
             # The pipe is silent or closed. A leftover grandchild may hold it open for ever.
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.01)
-                if not selector.select(0) or not (rest := os.read(process.stdout.fileno(), 1 << 20)):
+                if not selector.select(0) or not (
+                    rest := os.read(process.stdout.fileno(), 1 << 20)
+                ):
                     return True
                 output.write(rest)
     return False

@@ -87,6 +87,9 @@ class _Resolver:
                     raise _Misfit("another layer has this name")
                 self._names.add(name)
                 node = self._node(layer, name, shape, [*location, index])
+                following = layers[index + 1 : index + 2]
+                if layer.type == "flatten" and [after.type for after in following] != ["dense"]:
+                    raise _Misfit("a dense layer must follow it")
             except _Misfit as misfit:
                 raise self._file.error([*location, index], f"layer '{name}': {misfit}") from None
             nodes.append({"name": name, "type": layer.type, "input": shape, **node})
@@ -106,6 +109,8 @@ class _Resolver:
             case written.AveragePool():
                 return _window(shape, shape[0], layer.kernel, layer.stride, (0, 0))
             case written.Flatten():
+                if len(shape) == 1:
+                    raise _Misfit("its input is flat already")
                 return {"output": (math.prod(shape),)}
             case written.Dense():
                 if len(shape) != 1:

@@ -88,7 +88,9 @@ def _bootstrap(path: Path, home: Home) -> None:
             *([mirror] if mirror else []),
         ]
         output = Output()
-        if not run_captured(Command(argv, os.environ | {"TMPDIR": str(scratch)}, scratch), output).ok:
+        if not run_captured(
+            Command(argv, os.environ | {"TMPDIR": str(scratch)}, scratch), output
+        ).ok:
             failure = output.failure(
                 "cannot make a base image from Debian's packages",
                 home.log("base"),

@@ -1,0 +1,61 @@
+# A thin front for the dlmarks command, which it installs into .venv on first use.
+
+VENV := .venv
+DLMARKS := $(VENV)/bin/python -m dlmarks
+PIP := $(VENV)/bin/python -m pip install --quiet --no-cache-dir --disable-pip-version-check
+
+quoted = '$(subst ','\'',$(1))'
+option = $(if $($(1)),--$(2) $(call quoted,$($(1))))
+SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
+	$(call option,RUNTIME,runtime) $(call option,STUDY,study))
+
+.PHONY: help suite images test lint setup requirements
+
+help:
+	@echo 'make suite    build what is missing, verify, time and print the table'
+	@echo 'make images   only build, also for a GPU that this machine lacks'
+	@echo 'make test     run the tests'
+	@echo 'make lint     run ruff and mypy'
+	@echo 'make setup    only install the dlmarks command, as $(VENV)/bin/dlmarks'
+	@echo
+	@echo 'GPU=p100            the GPU to time, or cpu; by default it is detected'
+	@echo 'RUNTIME=apptainer   docker, apptainer, singularity or native; by default the first that works'
+	@echo 'STUDY=deepmarks     a study by name or file'
+	@echo 'DRIVER=535.54.03    the NVIDIA driver to build for, where none is installed'
+	@echo 'ARGS="--quick"      more options for dlmarks, or for pytest with make test'
+	@echo 'PYTHON=path         the Python 3.10+ to set up with; by default one is found or fetched'
+	@echo 'DLMARKS_HOME=path   where caches, images and temporary files go'
+
+suite: setup
+	@exec $(DLMARKS) run $(SELECT) $(ARGS)
+
+images: setup
+	@exec $(DLMARKS) build $(SELECT) $(ARGS)
+
+test: $(VENV)/dev.installed
+	@exec $(VENV)/bin/python -m pytest $(ARGS)
+
+lint: $(VENV)/dev.installed
+	$(VENV)/bin/python -m ruff check .
+	$(VENV)/bin/python -m ruff format --check .
+	$(VENV)/bin/python -m mypy
+
+setup: $(VENV)/driver.installed
+
+$(VENV)/driver.installed: pyproject.toml requirements/driver.lock
+	@echo 'Installing dlmarks into $(VENV)' >&2
+	@python=$$(sh scripts/find-python.sh) && "$$python" -m venv --clear $(VENV)
+	@$(PIP) --require-hashes --requirement requirements/driver.lock >&2
+	@$(PIP) --no-deps --editable . >&2
+	@touch $@
+
+$(VENV)/dev.installed: $(VENV)/driver.installed requirements/dev.lock
+	@$(PIP) --require-hashes --requirement requirements/dev.lock >&2
+	@touch $@
+
+# Remakes the driver's own locks after a change to pyproject.toml.
+COMPILE := $(VENV)/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.10 \
+	--generate-hashes --no-header --no-annotate --no-python-downloads
+requirements:
+	$(COMPILE) --output-file requirements/driver.lock
+	$(COMPILE) --extra dev --constraints requirements/driver.lock --output-file requirements/dev.lock

@@ -1,0 +1,81 @@
+#!/bin/bash
+# Installs and starts the container engines that the tests use. For Debian, as root.
+#
+#   scripts/engines.sh start     then:  eval "$(scripts/engines.sh env)"
+#   scripts/engines.sh stop
+#
+# The Docker daemon is a private one with no bridge, so the host's networking is left alone.
+set -euo pipefail
+
+state=${DLMARKS_ENGINES:-/var/lib/dlmarks-engines}
+test_user=dlmarks-test
+apptainer=$state/apptainer
+socket=$state/docker.sock
+
+install_debian_packages() {
+    local wanted=(docker.io mmdebstrap git make util-linux)
+    if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${wanted[@]}" 2>/dev/null |
+        grep -cx installed)" -ne "${#wanted[@]}" ]; then
+        apt-get update -q
+        DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${wanted[@]}"
+    fi
+}
+
+# Through dlmarks' own locked installer, so that the machine needs no conda.
+install_apptainer() {
+    local here
+    here=$(cd "$(dirname "$0")/.." && pwd)
+    [ -x "$apptainer/bin/apptainer" ] && return
+    make -s -C "$here" setup
+    "$here/.venv/bin/python" "$here/scripts/conda_install.py" "$apptainer" apptainer=1.4.5
+}
+
+# An ordinary user with no entry in /etc/subuid, as on most clusters.
+add_test_user() {
+    id "$test_user" >/dev/null 2>&1 ||
+        useradd --create-home -K SUB_UID_COUNT=0 -K SUB_GID_COUNT=0 "$test_user"
+}
+
+daemon_answers() { docker -H "unix://$socket" version >/dev/null 2>&1; }
+
+start_docker() {
+    daemon_answers && return
+    # A killed daemon leaves pid files, whose numbers may since belong to other processes.
+    rm -rf "$state/docker.pid" "$state/docker-exec"
+    setsid dockerd --data-root "$state/docker" --exec-root "$state/docker-exec" \
+        --pidfile "$state/docker.pid" -H "unix://$socket" \
+        --iptables=false --ip-forward=false --ip-masq=false --bridge=none \
+        </dev/null >"$state/docker.log" 2>&1 &
+    for _ in $(seq 120); do
+        daemon_answers && return
+        sleep 0.5
+    done
+    tail "$state/docker.log" >&2
+    echo "The Docker daemon did not start." >&2
+    exit 1
+}
+
+case ${1:-} in
+start)
+    mkdir -p "$state"
+    install_debian_packages
+    install_apptainer
+    add_test_user
+    start_docker
+    ;;
+stop)
+    if daemon_answers; then
+        pid=$(cat "$state/docker.pid")
+        kill "$pid"
+        timeout 60 tail --pid="$pid" -f /dev/null
+    fi
+    ;;
+env)
+    printf 'export DOCKER_HOST=%q DLMARKS_BASE=bootstrap DLMARKS_TEST_USER=%q PATH=$PATH:%q\n' \
+        "unix://$socket" "$test_user" "$apptainer/bin"
+    ;;
+*)
+    echo "usage: $0 start|env|stop" >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,45 @@
+"""The shipped recipes in brief, for `dlmarks list`."""
+
+from typing import Any
+
+from dlmarks.catalog.graph import load_network
+from dlmarks.catalog.lookup import shipped, shipped_gpus, shipped_stacks
+from dlmarks.catalog.study import load_study
+
+Rows = list[dict[str, Any]]
+
+
+def listing(kind: str) -> Rows:
+    return {"stacks": _stacks, "networks": _networks, "studies": _studies, "gpus": _gpus}[kind]()
+
+
+def _stacks() -> Rows:
+    gpu_fields = ("cuda", "cudnn", "min_capability", "max_capability", "min_driver")
+    return [
+        stack.model_dump(include={"name", "version"})
+        | {field: getattr(stack.gpu, field, None) for field in gpu_fields}
+        for stack in sorted(shipped_stacks(), key=lambda s: (s.framework, bool(s.gpu), s.newness()))
+    ]
+
+
+def _networks() -> Rows:
+    return [
+        {
+            "name": network.name,
+            "title": network.title,
+            "input": "x".join(map(str, network.input)),
+            "batch": network.batch,
+            "parameters": network.parameters,
+            "macs": network.macs,
+        }
+        for network in map(load_network, shipped("network").values())
+    ]
+
+
+def _studies() -> Rows:
+    studies = map(load_study, shipped("study").values())
+    return [{"name": study.name, "title": study.title} for study in studies]
+
+
+def _gpus() -> Rows:
+    return [gpu.model_dump(include={"name", "capability", "models"}) for gpu in shipped_gpus()]

@@ -1,0 +1,124 @@
+"""The commands that make what a run needs: build, render, lock and reference."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dlmarks.cli.selection import announce_assumptions, plan_here, selecting_command
+from dlmarks.errors import DlmarksError
+
+if TYPE_CHECKING:
+    from dlmarks.catalog.stack import Stack
+    from dlmarks.planning.request import Request
+    from dlmarks.progress import Progress
+
+_ALL = click.option("--all", "everything", is_flag=True, help="Every shipped stack.")
+
+
+@selecting_command("build")
+def build(request: "Request") -> None:
+    """Build the images, also for a GPU that this machine lacks."""
+    from dlmarks.home import Home
+    from dlmarks.progress import Progress
+    from dlmarks.running.provisioning import Provisioner
+    from dlmarks.running.reference_maker import ensure_references
+
+    progress = Progress()
+    plan, machine = plan_here(request, progress, timed=False)
+    announce_assumptions(plan, progress)
+    needs_gpu = any(device.uuid for device in plan.devices)
+    # The best stacks are built even where older ones that fit exist already.
+    best = frozenset(stack.name for stack in plan.stacks)
+    provisioner = Provisioner(machine, Home.from_environment(), progress, needs_gpu, best)
+    provision = provisioner.provide(plan)
+    ensure_references(provision.plan, provision.store, machine)
+    for image in provision.images.values():
+        click.echo(image.reference)
+
+
+@selecting_command("render")
+@_ALL
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="Gets a folder for each stack.",
+)
+@click.option(
+    "--with-packages",
+    is_flag=True,
+    help="Fetch the packages too, so that building needs no network.",
+)
+def render(request: "Request", everything: bool, out: Path, with_packages: bool) -> None:
+    """Write each stack's Dockerfile and Singularity.def."""
+    from dlmarks.home import Home
+    from dlmarks.images import packages, recipe
+    from dlmarks.images.base import candidate_bases
+    from dlmarks.progress import Progress
+
+    progress, home = Progress(), Home.from_environment()
+    base = candidate_bases(request.base)[0]
+    for stack in _selected_stacks(request, everything, progress):
+        rendered, folder = recipe.render(stack, base), out / stack.name
+        recipe.write_recipe(rendered, folder, home, progress)
+        recipe.write_mirror_settings(folder)
+        if with_packages:
+            packages.fetch(rendered.lock, stack.name, home, progress)
+            packages.place_packages(rendered.lock, home, folder)
+        click.echo(folder)
+
+
+@selecting_command("lock")
+@_ALL
+def lock(request: "Request", everything: bool) -> None:
+    """Resolve stacks' packages afresh and rewrite their locks."""
+    from dlmarks.files import write_atomically
+    from dlmarks.home import Home
+    from dlmarks.images.resolver import resolve
+    from dlmarks.progress import Progress
+
+    progress = Progress()
+    if not (everything or request.stacks or request.frameworks or request.gpus):
+        raise DlmarksError("lock what?", fix="give --stack, --framework, --gpu or --all")
+    for stack in _selected_stacks(request, everything, progress):
+        with progress.task(f"Resolving {stack.name}"):
+            write_atomically(stack.lock_path, resolve(stack, Home.from_environment()).text())
+        click.echo(stack.lock_path)
+
+
+@selecting_command("reference")
+def reference(request: "Request") -> None:
+    """Compute networks' float64 references afresh."""
+    from dlmarks.home import Home
+    from dlmarks.progress import Progress
+    from dlmarks.running.provisioning import Provisioner
+    from dlmarks.running.reference_maker import compute_reference
+    from dlmarks.running.references import reference_path
+
+    progress, home = Progress(), Home.from_environment()
+    request = replace(request, gpus=("cpu",), frameworks=("pytorch",))
+    plan, machine = plan_here(request, progress, timed=False)
+    provision = Provisioner(machine, home, progress).provide(plan)
+    for network in plan.networks:
+        path = reference_path(network, home)
+        compute_reference(network, provision.plan, provision.store, machine).save(path)
+        click.echo(path)
+
+
+def _selected_stacks(request: "Request", everything: bool, progress: "Progress") -> "list[Stack]":
+    from dlmarks.catalog.lookup import find_stack, shipped_stacks
+
+    if request.python:
+        raise DlmarksError("an environment named with --python has no recipe or lock")
+    if everything:
+        frameworks = request.checked().frameworks
+        return [s for s in shipped_stacks() if not frameworks or s.framework in frameworks]
+    if request.stacks and not (request.gpus or request.frameworks):
+        return [find_stack(name) for name in request.stacks]
+    plan, _ = plan_here(request, progress, timed=False)
+    plan.require_cases()
+    announce_assumptions(plan, progress)
+    return plan.stacks

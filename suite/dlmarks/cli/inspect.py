@@ -1,0 +1,53 @@
+"""The commands that only look: plan and list."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dlmarks.cli.choices import NearestChoice, format_option
+from dlmarks.cli.selection import plan_here, selecting_command
+
+if TYPE_CHECKING:
+    from dlmarks.planning.request import Request
+
+_KINDS = ("stacks", "networks", "studies", "gpus")
+
+
+@selecting_command("plan")
+@format_option("table", "json")
+def plan(request: "Request", output_format: str) -> None:
+    """Show what would run; needs no GPU, engine or network."""
+    from dlmarks.planning.document import plan_document, plan_text
+    from dlmarks.progress import Progress
+
+    made, _ = plan_here(request, Progress(), timed=True)
+    as_json = output_format == "json"
+    click.echo(json.dumps(plan_document(made), indent=2) if as_json else plan_text(made))
+
+
+@click.command("list")
+@click.argument("kind", type=NearestChoice(*_KINDS), required=False)
+@format_option("table", "json")
+def list_(kind: str | None, output_format: str) -> None:
+    """List the shipped stacks, networks, studies and GPUs."""
+    from dlmarks.catalog.listing import listing
+    from dlmarks.planning.document import text_table
+
+    found = {name: listing(name) for name in ([kind] if kind else _KINDS)}
+    if output_format == "json":
+        click.echo(json.dumps({"format_version": 1, **found}, indent=2))
+        return
+    tables = [
+        text_table(
+            [[_text(value) for value in row.values()] for row in rows], [name, *list(rows[0])[1:]]
+        )
+        for name, rows in found.items()
+    ]
+    click.echo("\n\n".join(tables))
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return ", ".join(value)
+    return f"{value:,}" if isinstance(value, int) else value

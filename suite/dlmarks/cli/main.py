@@ -1,0 +1,102 @@
+"""The dlmarks command: its subcommands, its signals and its exit status."""
+
+import errno
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from dlmarks.cli import images, inspect, report, run
+from dlmarks.errors import DlmarksError
+
+BAD_REQUEST = 2
+_COMMANDS = (
+    run.run,
+    inspect.plan,
+    report.report,
+    images.build,
+    images.render,
+    run.exec_,
+    inspect.list_,
+    images.lock,
+    images.reference,
+)
+
+
+class _Stopped(BaseException):
+    """A signal asked us to stop. Unwinding ends the worker and removes what is half made."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="dlmarks", prog_name="dlmarks")
+def cli() -> None:
+    """Deep-learning benchmarks in containers, verified before they are timed.
+
+    Start with `dlmarks run`. Caches and images go to DLMARKS_HOME (~/.cache/dlmarks).
+    """
+
+
+for _command in (cli, *_COMMANDS):
+    click.option(
+        "--debug", is_flag=True, expose_value=False, help="Show a traceback with any error."
+    )(_command)
+for _command in _COMMANDS:
+    cli.add_command(_command)
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _stop)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit status."""
+    try:
+        status = cli.main(arguments, "dlmarks", standalone_mode=False, obj=list(arguments))
+    except click.ClickException as error:
+        error.show()
+        return BAD_REQUEST
+    except _Stopped as stop:
+        click.echo(f"dlmarks: stopped by {signal.Signals(stop.number).name}", err=True)
+        return 128 + stop.number
+    except Exception as error:
+        if "--debug" in arguments:
+            traceback.print_exc()
+        click.echo(f"dlmarks: error: {_explained(error)}", err=True)
+        return BAD_REQUEST
+    return int(status or 0)
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    # A second Ctrl-C must not cut the clean-up short.
+    for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ignored, signal.SIG_IGN)
+    raise _Stopped(number)
+
+
+def _explained(error: Exception) -> DlmarksError:
+    if isinstance(error, DlmarksError):
+        return error
+    if isinstance(error, OSError) and error.errno:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        where = f": {error.filename}" if error.filename else ""
+        return DlmarksError(
+            os.strerror(error.errno) + where,
+            fix="free some space, or move --out or DLMARKS_HOME" if is_full else None,
+        )
+    return DlmarksError(
+        f"unexpected {type(error).__name__}: {error}",
+        cause="a fault in dlmarks",
+        fix="repeat the command with --debug, and report the traceback",
+    )

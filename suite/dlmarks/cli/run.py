@@ -1,0 +1,102 @@
+"""The commands that start something in a stack: run and exec."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dlmarks.cli.selection import plan_here, selecting_command
+from dlmarks.errors import DlmarksError
+
+if TYPE_CHECKING:
+    from dlmarks.planning.request import Request
+
+_DURATION = click.FloatRange(min=0, min_open=True, max=1e6)
+
+
+@selecting_command("run")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The run folder; an existing run is resumed. By default a new one under results/.",
+)
+@click.option(
+    "--timeout",
+    type=_DURATION,
+    metavar="SECONDS",
+    help="The longest that one process may take; by default 3600, or 600 with --quick.",
+)
+@click.option(
+    "--baseline-limit",
+    type=_DURATION,
+    default=30,
+    metavar="MINUTES",
+    help="The most time to spend on the CPU baseline; by default 30.",
+)
+@click.option(
+    "--time-mismatches",
+    is_flag=True,
+    help="Time a case that fails verification too, and mark it unverified.",
+)
+def run(
+    request: "Request",
+    out: Path | None,
+    timeout: float | None,
+    baseline_limit: float,
+    time_mismatches: bool,
+) -> int:
+    """Build what is missing, verify, time and print the table."""
+    from dlmarks.home import Home
+    from dlmarks.progress import Progress
+    from dlmarks.report.as_text import report_text
+    from dlmarks.report.model import load_report
+    from dlmarks.results.records import FAILURES
+    from dlmarks.running.suite import RunOptions, Suite
+
+    progress = Progress()
+    plan, machine = plan_here(request, progress, timed=True)
+    command = shlex.join(["dlmarks", *click.get_current_context().obj])
+    options = RunOptions(command, out, timeout, 60 * baseline_limit, time_mismatches)
+    folder = Suite(machine, Home.from_environment(), progress, options).run(plan)
+    progress.notice(f"The run is in {folder.path}\n")
+    report = load_report([folder.path])
+    click.echo(report_text(report))
+    return int(any(cell.status in FAILURES for cell in report.cells))
+
+
+@selecting_command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+def exec_(request: "Request", command: tuple[str, ...]) -> int:
+    """Run a command in one stack, as a case would run.
+
+    The current folder is mounted, and the command starts in it:
+
+    \b
+        dlmarks exec --framework jax -- python train.py
+    """
+    from dlmarks.home import Home
+    from dlmarks.planning.devices import require_present
+    from dlmarks.progress import Progress
+    from dlmarks.running.provisioning import Provisioner
+    from dlmarks.runtimes.runtime import Launch
+
+    progress, home = Progress(), Home.from_environment()
+    plan, machine = plan_here(replace(request, cpu_baseline=False), progress, timed=False)
+    if len(plan.stacks) > 1 or len(plan.devices) > 1:
+        raise DlmarksError(
+            f"exec needs one stack and one device, not {', '.join(s.name for s in plan.stacks)} "
+            f"on {', '.join(device.name for device in plan.devices)}",
+            fix="choose with --framework or --stack, and one --gpu",
+        )
+    for device in plan.devices:
+        require_present(device, machine)
+    needs_gpu = any(device.is_gpu for device in plan.devices)
+    provision = Provisioner(machine, home, progress, needs_gpu).provide(plan)
+    (image,) = provision.images.values()
+    with home.scratch() as scratch:
+        launch = Launch(command, scratch, gpu_uuid=plan.devices[0].uuid, work=Path.cwd())
+        launch.create_folders()
+        return provision.store.runtime.run(image, launch, None).code

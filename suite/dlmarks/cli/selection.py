@@ -1,0 +1,158 @@
+"""The options that select cases, shared by most commands."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from dlmarks.hardware.machine import Machine
+    from dlmarks.planning.plan import Plan
+    from dlmarks.planning.request import Request
+    from dlmarks.progress import Progress
+
+Handler = Callable[..., Any]
+_POSITIVE = click.IntRange(min=1)
+
+# Each is named after its field of the request.
+_OPTIONS = (
+    click.Option(
+        ["--study", "study"],
+        metavar="NAME|FILE",
+        default="deepmarks",
+        help="What to run.",
+        show_default=True,
+    ),
+    click.Option(
+        ["--gpu", "gpus"],
+        metavar="NAME|cpu",
+        multiple=True,
+        help="The device, such as p100; by default it is detected. *",
+    ),
+    click.Option(
+        ["--driver", "driver"],
+        metavar="VERSION",
+        help="The NVIDIA driver to choose stacks for, where the GPU is absent.",
+    ),
+    click.Option(
+        ["--runtime", "runtime"],
+        metavar="NAME",
+        default="auto",
+        help="docker, apptainer, singularity or native; by default the first that works.",
+    ),
+    click.Option(
+        ["--python", "python"],
+        metavar="PATH",
+        help="Use this Python and its frameworks, with no image.",
+    ),
+    click.Option(
+        ["--base", "base"],
+        metavar="IMAGE",
+        envvar="DLMARKS_BASE",
+        show_envvar=True,
+        help="A registry image, a root file system as .tar, or `bootstrap`.",
+    ),
+    click.Option(
+        ["--framework", "frameworks"],
+        metavar="NAME",
+        multiple=True,
+        help="pytorch, tensorflow or jax. *",
+    ),
+    click.Option(
+        ["--stack", "stacks"],
+        metavar="NAME|FILE",
+        multiple=True,
+        help="One exact stack; see `dlmarks list`. *",
+    ),
+    click.Option(
+        ["--network", "networks"],
+        metavar="NAME|FILE",
+        multiple=True,
+        help="A network, in place of the study's. *",
+    ),
+    click.Option(
+        ["--batch", "batches"],
+        metavar="N",
+        type=_POSITIVE,
+        multiple=True,
+        help="A batch size, in place of the study's. *",
+    ),
+    click.Option(
+        ["--precision", "precisions"], metavar="NAME", multiple=True, help="fp32, with TF32 off. *"
+    ),
+    click.Option(
+        ["--mode", "modes"],
+        metavar="NAME",
+        multiple=True,
+        help="standard: PyTorch eager, tf.function, jax.jit. *",
+    ),
+    click.Option(
+        ["--threads", "threads"],
+        metavar="N",
+        type=_POSITIVE,
+        multiple=True,
+        help="Threads for CPU cases; by default one for each usable core. *",
+    ),
+    click.Option(
+        ["--repeats", "repeats"],
+        metavar="N",
+        type=_POSITIVE,
+        help="Fresh processes for each case; by default 3.",
+    ),
+    click.Option(
+        ["--quick", "quick"],
+        is_flag=True,
+        help="A small batch in one process, to check that all works.",
+    ),
+    click.Option(
+        ["--cpu-baseline/--no-cpu-baseline", "cpu_baseline"],
+        default=True,
+        help="After a GPU, time the CPU for speedups; on by default.",
+    ),
+)
+
+
+def selecting_command(name: str, **settings: Any) -> Callable[[Handler], click.Command]:
+    """Like click.command. The handler gets the options above as one `request`."""
+
+    def decorate(handler: Handler) -> click.Command:
+        @functools.wraps(handler)
+        def with_request(**options: Any) -> Any:
+            from dlmarks.planning.request import Request
+
+            fields = {str(option.name): options.pop(str(option.name)) for option in _OPTIONS}
+            return handler(Request(**fields), **options)
+
+        epilog = "Options marked * can be given more than once."
+        command: click.Command = click.command(
+            name, params=list(_OPTIONS), epilog=epilog, **settings
+        )(with_request)
+        return command
+
+    return decorate
+
+
+def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tuple[Plan, Machine]":
+    """Plans for this machine, and says what was assumed or left out."""
+    from dlmarks.hardware.machine import detect_machine
+    from dlmarks.planning.planner import make_plan
+
+    machine = detect_machine()
+    plan = make_plan(request, machine)
+    if not request.gpus and not machine.survey.gpus:
+        advice = " A quick run is planned; for the full-size one, use --gpu cpu (GPU=cpu)."
+        said = advice if timed and not request.quick else ""
+        progress.notice(f"Found {machine.survey.describe()}, so the CPU is used.{said}")
+    return plan, machine
+
+
+def announce_assumptions(plan: "Plan", progress: "Progress") -> None:
+    for device in plan.devices:
+        if device.driver_is_assumed:
+            progress.notice(
+                f"No {device.name} is visible here, so driver {device.driver} is assumed. "
+                "Name the node's own with --driver (DRIVER=)."
+            )
+    for skipped in plan.skipped if plan.cases else ():
+        progress.notice(f"Skipping {skipped.framework} on {skipped.device}: {skipped.reason}")

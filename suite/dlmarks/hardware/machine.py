@@ -1,0 +1,18 @@
+"""Everything that planning needs to know about the machine, as one value."""
+
+import socket
+from dataclasses import dataclass
+
+from dlmarks.hardware.cpu import Cpu, detect_cpu
+from dlmarks.hardware.gpus import GpuSurvey, survey_gpus
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str
+    cpu: Cpu
+    survey: GpuSurvey
+
+
+def detect_machine() -> Machine:
+    return Machine(socket.gethostname(), detect_cpu(), survey_gpus())

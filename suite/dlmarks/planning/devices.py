@@ -1,0 +1,78 @@
+"""From the names given with --gpu to the devices that a plan is made for."""
+
+from dataclasses import dataclass
+
+from dlmarks.catalog.gpu import Gpu, model_slug
+from dlmarks.catalog.lookup import gpu_of_model, shipped_gpus
+from dlmarks.errors import DlmarksError, unknown_name
+from dlmarks.hardware.gpus import VisibleGpu
+from dlmarks.hardware.machine import Machine
+
+CPU = "cpu"
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    # None for a GPU that this machine lacks.
+    model: str | None
+    capability: str | None = None
+    driver: str | None = None
+    driver_is_assumed: bool = False
+    uuid: str | None = None
+    memory: int | None = None
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != CPU
+
+
+def cpu_device(machine: Machine) -> Device:
+    return Device(CPU, machine.cpu.model)
+
+
+def short_name(gpu: VisibleGpu) -> str:
+    entry = gpu_of_model(gpu.model)
+    return entry.name if entry else model_slug(gpu.model)
+
+
+def find_device(name: str, driver: str | None, machine: Machine) -> Device:
+    slug = model_slug(name)
+    if slug == CPU:
+        return cpu_device(machine)
+    for gpu in machine.survey.gpus:
+        if slug in (short_name(gpu), model_slug(gpu.model)):
+            return _present(gpu, driver or machine.survey.driver)
+    for entry in shipped_gpus():
+        if slug == entry.name or entry.is_model(name):
+            return _absent(entry, driver)
+    known = [CPU, *(entry.name for entry in shipped_gpus()), *map(short_name, machine.survey.gpus)]
+    raise unknown_name("GPU", name, known)
+
+
+def require_present(device: Device, machine: Machine) -> None:
+    if device.model is None:
+        visible = [short_name(gpu) for gpu in machine.survey.gpus] or [CPU]
+        raise DlmarksError(
+            f"no {device.name} is visible on {machine.host}; found {machine.survey.describe()}",
+            fix=f"run on a node that has one (under Slurm, ask for --gres=gpu:1), or time what is "
+            f"here with GPU={visible[0]}\nto only build for it: make images GPU={device.name}",
+        )
+
+
+def _present(gpu: VisibleGpu, driver: str | None) -> Device:
+    entry = gpu_of_model(gpu.model)
+    capability = gpu.capability or (entry.capability if entry else None)
+    if not capability:
+        raise DlmarksError(
+            f"the driver does not report the compute capability of {gpu.model}",
+            fix="update the NVIDIA driver",
+        )
+    return Device(short_name(gpu), gpu.model, capability, driver, uuid=gpu.uuid, memory=gpu.memory)
+
+
+def _absent(entry: Gpu, driver: str | None) -> Device:
+    # This machine's own driver says nothing about the node that has the GPU.
+    return Device(
+        entry.name, None, entry.capability, driver or entry.assumed_driver, driver is None
+    )

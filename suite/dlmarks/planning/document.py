@@ -1,0 +1,95 @@
+"""A plan as JSON for scripts, and as text for people."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tabulate import tabulate
+
+from dlmarks.catalog.stack import Stack
+from dlmarks.planning.devices import Device
+from dlmarks.planning.plan import Plan
+from dlmarks.progress import count_of
+
+FORMAT_VERSION = 1
+
+
+def stack_summary(stack: Stack) -> dict[str, Any]:
+    return {
+        "name": stack.name,
+        "framework": stack.framework,
+        "version": stack.version,
+        "cuda": stack.gpu.cuda if stack.gpu else None,
+        "cudnn": stack.gpu.cudnn if stack.gpu else None,
+    }
+
+
+def plan_document(plan: Plan) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "study": plan.study.name,
+        "quick": plan.quick,
+        "processes": plan.timing.processes,
+        "devices": [asdict(device) for device in plan.devices],
+        "stacks": [stack_summary(stack) for stack in plan.stacks],
+        "cases": [
+            {
+                "device": case.device.name,
+                "stack": case.stack.name,
+                "framework": case.stack.framework,
+                "network": case.network.name,
+                "batch": case.batch,
+                "precision": case.precision,
+                "mode": case.mode,
+                "step": plan.study.step,
+                "threads": case.threads,
+                "baseline": case.is_baseline,
+                "parameters": case.network.parameters,
+                "macs": case.network.macs,
+            }
+            for case in plan.cases
+        ],
+        "skipped": [asdict(skipped) for skipped in plan.skipped],
+    }
+
+
+def plan_text(plan: Plan) -> str:
+    heading = (
+        f"{plan.study.name}{' (quick)' if plan.quick else ''}: "
+        f"{count_of(len(plan.cases), 'case')}, {count_of(plan.timing.processes, 'process')} each"
+    )
+    stacks = [list(stack_summary(stack).values()) for stack in plan.stacks]
+    networks = [
+        [
+            network.name,
+            ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is network)),
+            f"{network.parameters:,}",
+            f"{network.macs:,}",
+        ]
+        for network in plan.networks
+    ]
+    parts = ["\n".join([heading, *(_device_line(device, plan) for device in plan.devices)])]
+    if plan.cases:
+        parts += [
+            text_table(stacks, ["stack", "framework", "version", "CUDA", "cuDNN"]),
+            text_table(networks, ["network", "batch", "parameters", "MACs per sample"], numbers=3),
+        ]
+    parts += [f"Skipped {s.framework} on {s.device}: {s.reason}" for s in plan.skipped]
+    return "\n\n".join(parts)
+
+
+def text_table(rows: list[list[Any]], headers: list[str], numbers: int = 0) -> str:
+    """The last `numbers` columns are aligned to the right."""
+    alignment = ["left"] * (len(headers) - numbers) + ["right"] * numbers
+    return tabulate(rows, headers, disable_numparse=True, missingval="-", colalign=alignment)
+
+
+def _device_line(device: Device, plan: Plan) -> str:
+    cases = [case for case in plan.cases if case.device == device]
+    facts = [device.model or "not on this machine"]
+    if device.is_gpu:
+        assumed = " (assumed)" if device.driver_is_assumed else ""
+        facts += [f"compute capability {device.capability}", f"driver {device.driver}{assumed}"]
+    else:
+        facts += dict.fromkeys(count_of(case.threads or 0, "thread") for case in cases)
+        facts += ["as the baseline for speedups"] if cases[0].is_baseline else []
+    return f"  {device.name}: {', '.join(facts)}"

@@ -1,0 +1,76 @@
+"""Estimates with 95% intervals. Times vary by factors, so all arithmetic is on logarithms."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    # Of log(value). None where nothing is known of the spread, as with a single process.
+    variance: float | None = None
+    degrees_of_freedom: float = 0
+
+    @classmethod
+    def of_processes(cls, medians: Sequence[float]) -> "Estimate":
+        if len(medians) == 1:
+            return cls(medians[0])
+        logs = [math.log(median) for median in medians]
+        variance = statistics.variance(logs) / len(logs)
+        return cls(math.exp(statistics.fmean(logs)), variance, len(logs) - 1)
+
+    @property
+    def factor(self) -> float | None:
+        """The interval runs from value / factor to value * factor."""
+        if self.variance is None:
+            return None
+        quantile = _t_quantile(self.degrees_of_freedom, (1 + CONFIDENCE) / 2)
+        return math.exp(quantile * math.sqrt(self.variance))
+
+    @property
+    def low(self) -> float | None:
+        return self.value / factor if (factor := self.factor) else None
+
+    @property
+    def high(self) -> float | None:
+        return self.value * factor if (factor := self.factor) else None
+
+
+def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
+    if len(estimates) == 1:
+        return estimates[0]
+    return _product([(estimate, 1 / len(estimates)) for estimate in estimates])
+
+
+def ratio(numerator: Estimate, denominator: Estimate) -> Estimate:
+    return _product([(numerator, 1), (denominator, -1)])
+
+
+def _product(powers: Sequence[tuple[Estimate, float]]) -> Estimate:
+    """Of independent estimates, with Welch and Satterthwaite's degrees of freedom."""
+    value = math.exp(math.fsum(power * math.log(estimate.value) for estimate, power in powers))
+    parts = [
+        (power**2 * estimate.variance, estimate.degrees_of_freedom)
+        for estimate, power in powers
+        if estimate.variance is not None
+    ]
+    if len(parts) < len(powers):
+        return Estimate(value)
+    variance = math.fsum(part for part, _ in parts)
+    if variance == 0:
+        return Estimate(value, 0, sum(freedom for _, freedom in parts))
+    return Estimate(
+        value, variance, 1 / math.fsum((part / variance) ** 2 / freedom for part, freedom in parts)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _t_quantile(degrees_of_freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, probability))

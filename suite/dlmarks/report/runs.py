@@ -1,0 +1,93 @@
+"""From a run folder's files to cells."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dlmarks.report.cells import Cell, Setting, Software, Workload
+from dlmarks.report.estimates import Estimate
+from dlmarks.results.records import TIMED, CaseKey, Manifest, Record, Samples
+from dlmarks.results.run_folder import RunFolder
+
+
+@dataclass
+class Source:
+    name: str
+    cells: list[Cell] = field(default_factory=list)
+    # Planned cases with no result yet.
+    not_run: list[CaseKey] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Display names of networks.
+    titles: dict[str, str] = field(default_factory=dict)
+    manifest: Manifest | None = None
+
+
+def load_run(path: Path) -> Source:
+    folder = RunFolder(path)
+    manifest = folder.read_manifest()
+    titles = {network.name: network.title for network in manifest.networks}
+    source = Source(str(path), titles=titles, manifest=manifest)
+    for case in manifest.cases:
+        history = folder.history(case.key)
+        source.warnings += history.damaged
+        if history.latest:
+            source.cells.append(_cell(list(history.latest.values()), manifest, folder))
+        else:
+            source.not_run.append(case.key)
+    source.warnings += [
+        f"{skipped.framework} was skipped on {skipped.device}: {skipped.reason}"
+        for skipped in manifest.skipped
+    ]
+    return source
+
+
+def _cell(records: Sequence[Record], manifest: Manifest, folder: RunFolder) -> Cell:
+    key = records[0].key
+    # One bad process spoils the cell: a time is not published from the lucky ones alone.
+    decisive = max(records, key=lambda r: (r.status not in TIMED, r.status != "verified"))
+    timed = records if decisive.status in TIMED else []
+    stack = next(stack for stack in manifest.stacks if stack.name == key.stack)
+    network = next(network for network in manifest.networks if network.name == key.network)
+    checks = [record.verification for record in records if record.verification]
+    first_steps = [record.first_step_ms for record in timed if record.first_step_ms]
+    return Cell(
+        setting=_setting(key, manifest, str(folder.path)),
+        software=Software(stack.framework, stack.version, stack.name, stack.cuda, stack.cudnn),
+        workload=Workload(key.network, key.batch),
+        status=decisive.status,
+        reason=decisive.reason,
+        processes=len(timed),
+        ms=_estimate(record.step for record in timed),
+        forward_ms=_estimate(record.forward for record in timed),
+        first_step_ms=statistics.median(first_steps) if first_steps else None,
+        parameters=decisive.parameters,
+        macs=network.macs,
+        logits_error=_worst([check.logits_error for check in checks]),
+        gradient_error=_worst([check.gradient_error for check in checks]),
+        log=str(folder.log_path(decisive)),
+        rerun=decisive.rerun,
+    )
+
+
+def _setting(key: CaseKey, manifest: Manifest, source: str) -> Setting:
+    device = next(device for device in manifest.devices if device.name == key.device)
+    return Setting(
+        **key.model_dump(include=set(CaseKey.model_fields) - {"stack", "network", "batch"}),
+        model=device.model,
+        quick=manifest.quick,
+        driver=device.driver,
+        cores=min(key.threads, manifest.host.allowed_cores) if key.threads else None,
+        node_cores=manifest.host.node_cores if key.threads else None,
+        source=source,
+    )
+
+
+def _estimate(processes: Iterable[Samples | None]) -> Estimate | None:
+    medians = [statistics.median(samples.samples_ms) for samples in processes if samples]
+    return Estimate.of_processes(medians) if medians else None
+
+
+def _worst(errors: Sequence[float | None]) -> float | None:
+    known = [error for error in errors if error is not None]
+    return max(known) if known and len(known) == len(errors) else None

@@ -1,0 +1,198 @@
+"""What a run folder stores. Users keep these files, so a field is never renamed or removed."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from dlmarks.files import json_sha256
+
+FORMAT_VERSION = 1
+
+Status = Literal[
+    "verified",
+    "unverified",
+    "imported",
+    "mismatch",
+    "out-of-memory",
+    "timeout",
+    "unsupported",
+    "failed",
+]
+TIMED: tuple[Status, ...] = ("verified", "unverified", "imported")
+# These make the exit status 1. Running out of memory is a result.
+FAILURES: tuple[Status, ...] = ("mismatch", "timeout", "failed")
+# These may be accidents, so resuming tries them again.
+RETRIED: tuple[Status, ...] = ("timeout", "failed")
+
+
+class Stored(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+
+
+class CaseKey(Stored):
+    """A dimension added later needs a default that describes all the cases before it."""
+
+    host: str
+    device: str
+    runtime: str
+    stack: str
+    network: str
+    batch: int
+    label: str | None = None
+    precision: str = "fp32"
+    mode: str = "standard"
+    step: str = "forward-backward"
+    feed: str = "resident"
+    threads: int | None = None
+    ranks: int = 1
+
+    @property
+    def id(self) -> str:
+        """Defaults are left out of the hash, so new dimensions change no stored case's id."""
+        words = re.sub(r"[^\w.-]", "-", f"{self.device}_{self.stack}_{self.network}_b{self.batch}")
+        return f"{words[:160]}_{json_sha256(self.model_dump(exclude_defaults=True))[:10]}"
+
+
+class Samples(Stored):
+    warmup_steps: int
+    steps_per_block: int
+    samples_ms: Annotated[list[pydantic.PositiveFloat], pydantic.Field(min_length=1)]
+
+
+class Verification(Stored):
+    route: str
+    logits_tolerance: float
+    gradient_tolerance: float
+    # None where a value was not finite.
+    logits_error: float | None
+    loss_error: float | None
+    gradient_error: float | None
+    worst_gradient: str
+
+
+class Provenance(Stored):
+    cpu: str
+    gpu: str | None = None
+    gpu_uuid: str | None = None
+    driver: str | None = None
+    engine: str
+    image: str
+    image_id: str | None = None
+    base: str | None = None
+    lock_hash: str | None = None
+    worker_hash: str
+    seed: int
+    python: str | None = None
+    libraries: dict[str, str | None] = {}
+    layout: str | None = None
+
+
+class Record(Stored):
+    """One attempt at one process of one case."""
+
+    format_version: int = FORMAT_VERSION
+    key: CaseKey
+    process: int
+    attempt: int
+    status: Status
+    reason: str | None = None
+    started: str
+    wall_s: float
+    rerun: str
+    provenance: Provenance
+    parameters: int | None = None
+    verification: Verification | None = None
+    first_step_ms: float | None = None
+    step: Samples | None = None
+    forward: Samples | None = None
+    peak_memory: int | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _timed_status_has_samples(self) -> "Record":
+        if (self.status in TIMED) != (self.step is not None):
+            raise ValueError(f"the status {self.status} does not fit the samples")
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"{self.key.id}/p{self.process}-a{self.attempt}"
+
+
+class HostInfo(Stored):
+    name: str
+    cpu: str
+    allowed_cores: int
+    node_cores: int
+    system: str
+
+
+class DeviceInfo(Stored):
+    name: str
+    model: str
+    capability: str | None = None
+    driver: str | None = None
+    memory: int | None = None
+
+
+class StackInfo(Stored):
+    name: str
+    framework: str
+    version: str
+    cuda: str | None = None
+    cudnn: str | None = None
+    # Covers the lock, the variables and the set-up steps. None with --python.
+    recipe_hash: str | None = None
+
+
+class NetworkInfo(Stored):
+    name: str
+    title: str
+    parameters: int
+    macs: int
+    graph_hash: str
+
+
+class PlannedCase(Stored):
+    key: CaseKey
+    baseline: bool = False
+
+
+class SkippedFramework(Stored):
+    framework: str
+    device: str
+    reason: str
+
+
+class Manifest(Stored):
+    format_version: int = FORMAT_VERSION
+    id: str
+    created: str
+    dlmarks_version: str
+    command: str
+    study: str
+    quick: bool
+    processes: int
+    method: dict[str, Any]
+    worker_hash: str
+    host: HostInfo
+    devices: list[DeviceInfo]
+    stacks: list[StackInfo]
+    networks: list[NetworkInfo]
+    cases: list[PlannedCase]
+    skipped: list[SkippedFramework] = []
+
+    @pydantic.model_validator(mode="after")
+    def _cases_are_described(self) -> "Manifest":
+        described = {
+            "device": {device.name for device in self.devices},
+            "stack": {stack.name for stack in self.stacks},
+            "network": {network.name for network in self.networks},
+        }
+        for case in self.cases:
+            for field, names in described.items():
+                if getattr(case.key, field) not in names:
+                    raise ValueError(
+                        f"a case names the unlisted {field} {getattr(case.key, field)}"
+                    )
+        return self

@@ -1,0 +1,53 @@
+"""Jobs: all that the worker needs to know, resolved, as JSON."""
+
+from dataclasses import asdict
+
+from dlmarks.catalog.graph import Network
+from dlmarks.catalog.study import Timing
+from dlmarks.hardware.cpu import Cpu
+from dlmarks.planning.plan import Case
+from dlmarks.running.references import CPU_TOLERANCE, GPU_TOLERANCE, SEED, Reference, Tolerance
+from dlmarks.running.worker_process import Job
+
+
+def tolerance_for(case: Case) -> Tolerance:
+    return GPU_TOLERANCE if case.device.is_gpu else CPU_TOLERANCE
+
+
+def measuring_job(
+    case: Case, reference: Reference, timing: Timing, cpu: Cpu, *, time_mismatches: bool = False
+) -> Job:
+    return {
+        "task": "measure",
+        "framework": case.stack.framework,
+        "device": "gpu" if case.device.is_gpu else "cpu",
+        "network": case.network.graph(),
+        "parameters": case.network.parameters,
+        "batch": case.batch,
+        "precision": case.precision,
+        "mode": case.mode,
+        "seed": SEED,
+        "threads": case.threads or cpu.default_threads,
+        # A CPU case is pinned to as many CPUs as it has threads; a GPU case may use them all.
+        "cpus": cpu.allowed[: case.threads],
+        "expected": reference.expected(case.batch) | {"tolerance": asdict(tolerance_for(case))},
+        "time_mismatches": time_mismatches,
+        "timing": timing_budgets(timing),
+    }
+
+
+def timing_budgets(timing: Timing) -> dict[str, float]:
+    return timing.model_dump(include={"warmup_s", "step_s", "forward_s"})
+
+
+def reference_job(network: Network, cpu: Cpu) -> Job:
+    return {
+        "task": "reference",
+        "framework": "pytorch",
+        "device": "cpu",
+        "network": network.graph(),
+        "precision": "fp64",
+        "seed": SEED,
+        "threads": cpu.default_threads,
+        "cpus": cpu.allowed,
+    }

@@ -1,0 +1,162 @@
+"""Measuring a plan's cases, one fresh process at a time, into a run folder."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dlmarks.files import file_sha256
+from dlmarks.hardware.machine import Machine
+from dlmarks.planning.plan import Case
+from dlmarks.progress import count_of, format_duration
+from dlmarks.report.numbers import significant
+from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record, Verification
+from dlmarks.results.run_folder import RunFolder
+from dlmarks.running.jobs import measuring_job, tolerance_for
+from dlmarks.running.manifests import case_key, now
+from dlmarks.running.provisioning import Provision
+from dlmarks.running.references import SEED, Reference, route
+from dlmarks.running.worker_process import Worker, run_job
+
+# These only weight the estimate of the time left; the finished processes set its scale.
+_GUESSED_START_S = 8
+_GUESSED_MACS_PER_THREAD_S = 3e10
+_FORWARD_PASSES_IN_A_SLOW_CASE = 12
+
+_MEASURED_FIELDS = ("status", "reason", "parameters", "first_step_ms", "step", "forward")
+
+
+@dataclass(frozen=True)
+class Measurer:
+    provision: Provision
+    references: Mapping[str, Reference]
+    machine: Machine
+    folder: RunFolder
+    worker: Worker
+    timeout_s: float
+    time_mismatches: bool
+
+    def measure(self, cases: Sequence[Case], title: str, limit_s: float = float("inf")) -> None:
+        """Runs the processes that the folder lacks, until they are done or `limit_s` is up."""
+        progress = self.provision.store.runtime.progress
+        pending = self._pending(cases)
+        if not pending:
+            return
+        deadline = time.monotonic() + limit_s
+        given_up: list[Case] = []
+        title = f"{title}: {count_of(len(pending), 'process')}"
+        with progress.task(title, sum(self._cost(case) for case, _ in pending)) as task:
+            for position, (case, process) in enumerate(pending, start=1):
+                if case in given_up:
+                    task.drop(self._cost(case))
+                    continue
+                line = f"[{position}/{len(pending)}] {case.describe()}"
+                task.describe(line)
+                record = self._run_process(case, process, deadline)
+                if not record:
+                    progress.notice(
+                        f"The limit of {format_duration(limit_s)} is reached. Resume the run to go "
+                        "on, or raise --baseline-limit."
+                    )
+                    return
+                task.advance(self._cost(case))
+                progress.finished_step(task, f"  {line}: {_summary(record)}")
+                if record.status not in TIMED:
+                    given_up.append(case)
+
+    def _pending(self, cases: Sequence[Case]) -> list[tuple[Case, int]]:
+        """Round by round, so that heat and other drift fall on all cases alike."""
+        stored = [self.folder.history(self._key(case)).latest for case in cases]
+        return [
+            (case, process)
+            for process in range(1, self.provision.plan.timing.processes + 1)
+            for case, records in zip(cases, stored, strict=True)
+            if all(record.status in TIMED + RETRIED for record in records.values())
+            and (process not in records or records[process].status in RETRIED)
+        ]
+
+    def _run_process(self, case: Case, process: int, deadline: float) -> Record | None:
+        """None if the deadline cut it short, which says nothing about the case."""
+        plan, runtime = self.provision.plan, self.provision.store.runtime
+        started, clock = now(), time.monotonic()
+        timeout_s = min(self.timeout_s, deadline - clock)
+        if timeout_s <= 0:
+            return None
+        job = measuring_job(
+            case,
+            self.references[case.network.name],
+            plan.timing,
+            self.machine.cpu,
+            time_mismatches=self.time_mismatches,
+        )
+        image = self.provision.images[case.stack.name]
+        outcome = run_job(
+            runtime, image, self.worker, job, timeout_s=timeout_s, gpu_uuid=case.device.uuid
+        )
+        answer = outcome.answer
+        if answer["status"] == "timeout" and timeout_s < self.timeout_s:
+            return None
+        key = self._key(case)
+        record = Record(
+            key=key,
+            process=process,
+            attempt=self.folder.next_attempt(key, process),
+            started=started,
+            wall_s=round(time.monotonic() - clock, 3),
+            rerun=plan.rerun_command(case, runtime.name),
+            provenance=self._provenance(case, answer),
+            verification=_verification(case, answer),
+            peak_memory=answer.get("peak_memory"),
+            **{field: answer[field] for field in _MEASURED_FIELDS if field in answer},
+        )
+        self.folder.add(record, outcome.output.text())
+        return record
+
+    def _provenance(self, case: Case, answer: dict[str, Any]) -> Provenance:
+        image, on_gpu = self.provision.images[case.stack.name], case.device.is_gpu
+        return Provenance(
+            cpu=self.machine.cpu.model,
+            gpu=case.device.model if on_gpu else None,
+            gpu_uuid=case.device.uuid,
+            driver=self.machine.survey.driver if on_gpu else None,
+            engine=self.provision.store.engine,
+            image=image.reference,
+            image_id=image.id,
+            base=image.recipe.base.identity if image.recipe and image.recipe.base else None,
+            lock_hash=file_sha256(case.stack.lock_path) if image.recipe else None,
+            worker_hash=self.worker.hash,
+            seed=SEED,
+            python=answer.get("python"),
+            libraries=answer.get("libraries", {}),
+            layout=answer.get("layout"),
+        )
+
+    def _key(self, case: Case) -> CaseKey:
+        return case_key(case, self.provision.plan, self.machine, self.provision.store.runtime.name)
+
+    def _cost(self, case: Case) -> float:
+        timing = self.provision.plan.timing
+        budget = timing.warmup_s + timing.step_s + timing.forward_s
+        if not case.threads:
+            return _GUESSED_START_S + budget
+        macs = _FORWARD_PASSES_IN_A_SLOW_CASE * case.network.macs * case.batch
+        return _GUESSED_START_S + max(budget, macs / case.threads / _GUESSED_MACS_PER_THREAD_S)
+
+
+def _verification(case: Case, answer: dict[str, Any]) -> Verification | None:
+    if "verification" not in answer:
+        return None
+    tolerance = tolerance_for(case)
+    return Verification(
+        route=route(case.batch),
+        logits_tolerance=tolerance.logits,
+        gradient_tolerance=tolerance.gradients,
+        **answer["verification"],
+    )
+
+
+def _summary(record: Record) -> str:
+    if record.step:
+        return f"{significant(statistics.median(record.step.samples_ms))} ms, {record.status}"
+    return f"{record.status}: {record.reason}"

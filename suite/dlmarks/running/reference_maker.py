@@ -1,0 +1,65 @@
+"""Computing references: PyTorch in float64 on the CPU, in whichever runtime is in use."""
+
+import math
+
+from dlmarks.catalog.graph import Network
+from dlmarks.catalog.stack import Stack
+from dlmarks.errors import DlmarksError
+from dlmarks.hardware.machine import Machine
+from dlmarks.hardware.python_environment import installed_stacks
+from dlmarks.planning.devices import cpu_device
+from dlmarks.planning.plan import Plan
+from dlmarks.planning.stack_choice import choose_stack
+from dlmarks.running.image_store import ImageStore
+from dlmarks.running.jobs import reference_job
+from dlmarks.running.references import Reference, cache_path, find_reference, fingerprint
+from dlmarks.running.worker_process import Worker, run_job
+
+
+def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[str, Reference]:
+    home = store.runtime.home
+    references = {}
+    for network in plan.networks:
+        reference = find_reference(network, home)
+        if not reference:
+            reference = compute_reference(network, plan, store, machine)
+            reference.save(cache_path(network, home))
+        references[network.name] = reference
+    return references
+
+
+def compute_reference(
+    network: Network, plan: Plan, store: ImageStore, machine: Machine
+) -> Reference:
+    stack = _pytorch_stack(network, plan, store, machine)
+    image = store.ensure([stack])[stack.name]
+    job = reference_job(network, machine.cpu)
+    with store.runtime.progress.task(f"Computing the float64 reference of {network.name}"):
+        outcome = run_job(
+            store.runtime, image, Worker.shipped(), job, timeout_s=plan.study.timing.timeout_s
+        )
+    if "reference" not in outcome.answer:
+        raise outcome.output.failure(
+            f"cannot compute the reference of {network.name}: {outcome.answer['reason']}",
+            store.runtime.home.log(f"reference-{network.name}"),
+        )
+    samples = outcome.answer["reference"]["samples"]
+    if not all(math.isfinite(sample["loss"]) for sample in samples):
+        raise DlmarksError(f"the loss of {network.name} is not finite, even in float64")
+    return Reference(fingerprint(network), samples)
+
+
+def _pytorch_stack(network: Network, plan: Plan, store: ImageStore, machine: Machine) -> Stack:
+    python = plan.request.python
+    at_hand = installed_stacks(python) if python else plan.stacks
+    if found := next((stack for stack in at_hand if stack.framework == "pytorch"), None):
+        return found
+    if python:
+        raise DlmarksError(
+            f"{network.name} has no reference yet, and computing one needs PyTorch",
+            fix=f"install PyTorch for {python}, or run `dlmarks reference --network "
+            f"{network.path}` once",
+        )
+    stack = choose_stack("pytorch", cpu_device(machine), store.is_built)
+    assert isinstance(stack, Stack)
+    return stack

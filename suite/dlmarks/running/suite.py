@@ -1,0 +1,138 @@
+"""The main job: plan, build what is missing, and measure into a run folder."""
+
+import os
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from dlmarks.errors import DlmarksError
+from dlmarks.hardware.machine import Machine
+from dlmarks.home import Home
+from dlmarks.planning.devices import require_present
+from dlmarks.planning.plan import Plan
+from dlmarks.progress import Progress
+from dlmarks.results.records import Manifest
+from dlmarks.results.run_folder import RunFolder
+from dlmarks.running.manifests import describe_run, differences, keep_inputs
+from dlmarks.running.measuring import Measurer
+from dlmarks.running.provisioning import Provision, Provisioner
+from dlmarks.running.reference_maker import ensure_references
+from dlmarks.running.worker_process import Worker
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    # The command line, kept in the manifest.
+    command: str
+    out: Path | None = None
+    timeout_s: float | None = None
+    baseline_limit_s: float = 1800
+    time_mismatches: bool = False
+    worker: Worker = field(default_factory=Worker.shipped)
+
+
+@dataclass(frozen=True)
+class Suite:
+    machine: Machine
+    home: Home
+    progress: Progress
+    options: RunOptions
+
+    def run(self, plan: Plan) -> RunFolder:
+        for device in plan.devices:
+            require_present(device, self.machine)
+        provision = self._provide(plan)
+        plan = provision.plan
+        references = ensure_references(plan, provision.store, self.machine)
+        folder = RunFolder(self.options.out or _new_folder(plan))
+        with folder.exclusive():
+            self._open(folder, self._manifest(plan, provision.store.runtime.name))
+            keep_inputs(plan, folder)
+            measurer = Measurer(
+                provision,
+                references,
+                self.machine,
+                folder,
+                self.options.worker,
+                self.options.timeout_s or plan.timing.timeout_s,
+                self.options.time_mismatches,
+            )
+            try:
+                main = [case for case in plan.cases if not case.is_baseline]
+                measurer.measure(main, f"Verifying and timing ({provision.store.runtime.name})")
+                baseline = [case for case in plan.cases if case.is_baseline]
+                measurer.measure(baseline, "Timing the CPU baseline", self.options.baseline_limit_s)
+            except BaseException:
+                self.progress.notice(
+                    f"Finished cases are kept. To resume, repeat the command with "
+                    f"--out {shlex.quote(str(folder.path))}"
+                )
+                raise
+        return folder
+
+    def _provide(self, plan: Plan) -> Provision:
+        needs_gpu = any(device.is_gpu for device in plan.devices)
+        provisioner = Provisioner(self.machine, self.home, self.progress, needs_gpu)
+        if not self.options.out:
+            _require_writable(Path("results"))
+            return provisioner.provide(plan)
+        folder = RunFolder(self.options.out)
+        _require_writable(folder.path)
+        if not folder.exists:
+            folder.require_unused()
+            return provisioner.provide(plan)
+        # What was left to dlmarks to choose is chosen as it was the first time.
+        stored = folder.read_manifest()
+        if plan.request.runtime == "auto" and stored.cases:
+            plan = replace(plan, request=replace(plan.request, runtime=stored.cases[0].key.runtime))
+        provisioner = replace(provisioner, kept_stacks=frozenset(s.name for s in stored.stacks))
+        return provisioner.provide(
+            plan, lambda final, runtime: _require_same(folder, self._manifest(final, runtime))
+        )
+
+    def _manifest(self, plan: Plan, runtime: str) -> Manifest:
+        return describe_run(
+            plan,
+            self.machine,
+            runtime,
+            command=self.options.command,
+            worker_hash=self.options.worker.hash,
+            time_mismatches=self.options.time_mismatches,
+        )
+
+    def _open(self, folder: RunFolder, manifest: Manifest) -> None:
+        if folder.exists:
+            _require_same(folder, manifest)
+            self.progress.notice(f"Resuming {folder.path}")
+        else:
+            folder.write_manifest(manifest)
+
+
+def _require_same(folder: RunFolder, wanted: Manifest) -> None:
+    stored = folder.read_manifest()
+    if found := differences(stored, wanted):
+        raise DlmarksError(
+            f"{folder.path} holds a different run",
+            cause="\n".join(found),
+            fix=f"give --out a new folder, or resume with: {stored.command}",
+        )
+
+
+def _require_writable(folder: Path) -> None:
+    """Before the images are built, not an hour later."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (nearest != folder and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
+        raise DlmarksError(f"cannot write to {folder}", fix="give --out another folder")
+
+
+def _new_folder(plan: Plan) -> Path:
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{plan.study.name}-{plan.devices[0].name}"
+    for number in count(1):
+        path = Path("results", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path

@@ -1,0 +1,100 @@
+"""Starting the worker on one job, in any runtime, and reading its answer."""
+
+import fcntl
+import json
+import signal
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlmarks.catalog.paths import WORKER
+from dlmarks.files import json_sha256
+from dlmarks.processes import Exit, Output
+from dlmarks.progress import format_duration
+from dlmarks.runtimes.runtime import Image, Launch, Runtime
+
+Job = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Worker:
+    """The worker's source, read once, so that editing it cannot change a run half-way."""
+
+    files: Mapping[str, str]
+
+    @classmethod
+    def shipped(cls) -> "Worker":
+        files = {
+            f"dlmarks_worker/{path.relative_to(WORKER)}": path.read_text(encoding="utf-8")
+            for path in sorted(WORKER.rglob("*.py"))
+        }
+        return cls(files | {"__main__.py": "from dlmarks_worker.main import main\n\nmain()\n"})
+
+    @property
+    def hash(self) -> str:
+        return json_sha256(self.files)
+
+    def write_zip(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, source in self.files.items():
+                archive.writestr(name, source)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # What the worker sent; it always has a status, and a reason unless that is `verified`.
+    answer: dict[str, Any]
+    output: Output
+
+
+def run_job(
+    runtime: Runtime,
+    image: Image,
+    worker: Worker,
+    job: Job,
+    *,
+    timeout_s: float,
+    gpu_uuid: str | None = None,
+) -> Outcome:
+    with runtime.home.scratch() as scratch:
+        folder_in, folder_out = runtime.inside(scratch, "in"), runtime.inside(scratch, "out")
+        command = [runtime.python(image), f"{folder_in}/worker.zip", folder_in, folder_out]
+        launch = Launch(command, scratch, gpu_uuid=gpu_uuid, timeout_s=timeout_s)
+        launch.create_folders()
+        worker.write_zip(scratch / "in" / "worker.zip")
+        (scratch / "in" / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        output = Output()
+        with (scratch / "in" / "lifeline").open("w") as lifeline:
+            # The worker ends itself when this lock goes.
+            with suppress(OSError):
+                fcntl.flock(lifeline, fcntl.LOCK_EX)
+            ending = runtime.run(image, launch, output)
+        answer = _read_answer(scratch / "out" / "answer.json")
+    if "status" not in answer:
+        answer |= _verdict_on_silence(ending, answer.get("phase", "starting"), timeout_s, output)
+    return Outcome(answer, output)
+
+
+def _read_answer(path: Path) -> dict[str, Any]:
+    try:
+        answer = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _verdict_on_silence(ending: Exit, phase: str, limit_s: float, output: Output) -> dict[str, str]:
+    if ending.timed_out:
+        reason = f"still {phase} after {format_duration(limit_s)}; --timeout allows more"
+        return {"status": "timeout", "reason": reason}
+    if ending.out_of_memory:
+        reason = f"killed by the kernel while {phase}, for lack of memory"
+        return {"status": "out-of-memory", "reason": reason}
+    how = f"exited with status {ending.code}"
+    with suppress(ValueError):
+        how = f"was killed by {signal.Signals(ending.code - 128).name}"
+    last_line = f": {output.last_lines()}" if output.last_lines() else ""
+    return {"status": "failed", "reason": f"the worker {how} while {phase}{last_line}"}

@@ -1,0 +1,280 @@
+"""Docker, through its SDK."""
+
+import io
+import os
+import socket
+import sys
+import tarfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+from docker.errors import DockerException, NotFound
+from docker.models.containers import Container
+from docker.types import DeviceRequest, LogConfig
+from docker.types import Mount as DockerMount
+from filelock import FileLock, Timeout
+
+from dlmarks.errors import DlmarksError
+from dlmarks.files import json_sha256
+from dlmarks.home import SCRATCH_LOCK, require_space
+from dlmarks.images.base import BaseUnavailableError
+from dlmarks.images.recipe import DIGEST_LABEL, Recipe
+from dlmarks.processes import Exit, Output
+from dlmarks.runtimes.docker_streams import attach, forward_stdin, stream_folder
+from dlmarks.runtimes.runtime import (
+    WORK_FOLDER,
+    Image,
+    Launch,
+    Mount,
+    Runtime,
+    RuntimeUnavailableError,
+)
+
+OWNER_LABEL = "org.dlmarks.owner"
+_SCRATCH_LABEL = "org.dlmarks.scratch"
+_ENGINE_ERRORS = (DockerException, requests.RequestException)
+_HOME_FOLDER = "/dlmarks/home"
+# Committing a layer of several gigabytes keeps the daemon silent for minutes.
+_DAEMON_TIMEOUT_S = 3600
+
+
+def container_options(image: Image, launch: Launch, *, rootless: bool) -> dict[str, Any]:
+    mounts = [*launch.mounts(), Mount(launch.scratch / "home", _HOME_FOLDER, writable=True)]
+    return {
+        "image": image.id,
+        "command": list(launch.command),
+        "environment": {"HOME": _HOME_FOLDER, **launch.variables()},
+        "working_dir": WORK_FOLDER if launch.work else _HOME_FOLDER,
+        "mounts": [
+            DockerMount(mount.target, str(mount.source), "bind", read_only=not mount.writable)
+            for mount in mounts
+        ],
+        # A rootless daemon maps the container's root to the caller.
+        "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+        "network_mode": "none",
+        "device_requests": [_gpu_request(launch.gpu_uuid)] if launch.gpu_uuid else [],
+        "init": True,
+        "read_only": True,
+        "shm_size": "2g",
+        # SELinux would deny the mounts, and relabelling would alter the user's files.
+        "security_opt": ["label=disable"],
+        # Output is read from the stream, so that a flood never reaches the daemon's disk.
+        "log_config": LogConfig(type="none"),
+        "use_config_proxy": False,
+    }
+
+
+def _gpu_request(gpu_uuid: str) -> DeviceRequest:
+    return DeviceRequest(device_ids=[gpu_uuid], capabilities=[["gpu"]])
+
+
+class Docker(Runtime):
+    name = "docker"
+    copies_in_home = 0
+
+    @cached_property
+    def _client(self) -> docker.DockerClient:
+        # The version is asked first and briefly, so that a hung daemon is noticed quickly.
+        with_short_wait = docker.from_env(timeout=10)
+        version = with_short_wait.api.api_version
+        with_short_wait.close()
+        return docker.from_env(version=version, timeout=_DAEMON_TIMEOUT_S)
+
+    @cached_property
+    def _info(self) -> dict[str, Any]:
+        return dict(self._client.info())
+
+    @property
+    def _owner(self) -> str:
+        return json_sha256([socket.gethostname(), os.getuid(), str(self.home.root)])[:16]
+
+    def check(self, *, needs_gpu: bool) -> str:
+        address = os.environ.get("DOCKER_HOST", "")
+        if address and not address.startswith("unix:"):
+            raise RuntimeUnavailableError(
+                "DOCKER_HOST does not name a local socket",
+                cause="a remote daemon can see neither this machine's GPU nor its files",
+                fix="run dlmarks on the daemon's machine",
+            )
+        try:
+            version = self._info["ServerVersion"]
+            if needs_gpu:
+                self._check_gpu_support()
+        except _ENGINE_ERRORS as error:
+            if "Permission" in str(error):
+                raise RuntimeUnavailableError(
+                    "you may not use the Docker daemon's socket",
+                    fix="join the docker group and log in again, or use --runtime apptainer",
+                ) from error
+            raise RuntimeUnavailableError(
+                f"no Docker daemon answers at {address or 'the default socket'}",
+                fix="install Docker and start its daemon",
+            ) from error
+        return f"Docker {version}"
+
+    def _check_gpu_support(self) -> None:
+        """Starts an empty image with a GPU request: only the reason for its failure counts."""
+        empty = io.BytesIO()
+        tarfile.open(fileobj=empty, mode="w").close()
+        tag = uuid.uuid4().hex
+        self._client.api.import_image_from_data(empty.getvalue(), "dlmarks/probe", tag)
+        request = DeviceRequest(count=-1, capabilities=[["gpu"]])
+        options = {"command": ["/none"], "network_mode": "none", "device_requests": [request]}
+        try:
+            with self._container(options | {"image": f"dlmarks/probe:{tag}"}) as container:
+                container.start()
+        except docker.errors.APIError as error:
+            if any(sign in str(error) for sign in ("select device driver", "discover GPU vendor")):
+                raise RuntimeUnavailableError(
+                    "Docker cannot pass a GPU to a container",
+                    cause="the NVIDIA Container Toolkit is not installed, or the daemon has not "
+                    "been restarted since",
+                    fix="install nvidia-container-toolkit and restart Docker, or use "
+                    "--runtime apptainer",
+                ) from error
+        finally:
+            self._client.images.remove(f"dlmarks/probe:{tag}", force=True)
+
+    def find(self, recipe: Recipe) -> Image | None:
+        with _engine_errors(), suppress(NotFound):
+            found = self._client.images.get(_tag(recipe))
+            if found.labels.get(DIGEST_LABEL) == recipe.digest:
+                return Image(recipe.stack, _tag(recipe), found.id, recipe)
+        return None
+
+    def pull(self, reference: str) -> None:
+        try:
+            with suppress(NotFound):
+                self._client.images.get(reference)
+                return
+            self._client.images.pull(reference)
+        except _ENGINE_ERRORS as error:
+            raise BaseUnavailableError(
+                f"Docker cannot pull {reference}",
+                cause=str(getattr(error, "explanation", None) or error),
+                fix="use --base bootstrap, or name an image of your site's registry",
+            ) from error
+
+    def require_storage(self, size: int) -> None:
+        root = Path(self._info["DockerRootDir"])
+        fix = "remove images with `docker image prune --all`, or move the daemon's data-root"
+        with suppress(OSError):  # the daemon's folder may be hidden from us
+            require_space(root, size, "building", fix)
+
+    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
+        build_id = f"{self._owner}-{recipe.tag}"
+        try:
+            events = self._client.api.build(
+                fileobj=stream_folder(folder),  # type: ignore[arg-type]
+                custom_context=True,
+                tag=_tag(recipe),
+                buildargs={"BUILD_ID": build_id},
+                network_mode="none",
+                use_config_proxy=False,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            )
+            for event in events:
+                output.write((event.get("stream") or event.get("error") or "").encode())
+        except _ENGINE_ERRORS as error:
+            output.write(f"\n{error}\n".encode())
+        finally:
+            self._remove_build_stage(f"org.dlmarks.build={build_id}")
+        return self.find(recipe) is not None
+
+    def _remove_build_stage(self, label: str) -> None:
+        """The first stage is twice the image's size, and an interrupt leaves its step running."""
+        with suppress(*_ENGINE_ERRORS):
+            self._remove_containers(label)
+            self._client.images.prune(filters={"dangling": True, "label": label})
+
+    def _remove_containers(self, label: str) -> None:
+        for found in self._client.api.containers(all=True, filters={"label": label}):
+            with suppress(docker.errors.APIError):
+                self._client.api.remove_container(found["Id"], force=True)
+
+    def sweep(self) -> None:
+        label = f"{OWNER_LABEL}={self._owner}"
+        with _engine_errors():
+            for found in self._client.api.containers(all=True, filters={"label": label}):
+                scratch = found["Labels"].get(_SCRATCH_LABEL)
+                if scratch and _is_abandoned(Path(scratch)):
+                    self._remove_containers(f"{_SCRATCH_LABEL}={scratch}")
+
+    def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
+        with _engine_errors():
+            rootless = "name=rootless" in self._info.get("SecurityOptions", [])
+            options = container_options(image, launch, rootless=rootless)
+            options["labels"] = {OWNER_LABEL: self._owner, _SCRATCH_LABEL: str(launch.scratch)}
+            options["stdin_open"] = output is None
+            with self._container(options) as container:
+                return self._follow(container, output, launch.timeout_s)
+
+    def _follow(self, container: Container, output: Output | None, timeout_s: float | None) -> Exit:
+        timed_out = threading.Event()
+
+        def stop() -> None:
+            timed_out.set()
+            with suppress(*_ENGINE_ERRORS):
+                container.kill()
+
+        timer = threading.Timer(timeout_s or threading.TIMEOUT_MAX, stop)
+        with attach(container, with_stdin=output is None) as (connection, frames):
+            container.start()
+            timer.start()
+            try:
+                if not output:
+                    forward_stdin(connection)
+                for is_error, data in frames:
+                    if output:
+                        output.write(data)
+                    else:
+                        stream = sys.stderr if is_error else sys.stdout
+                        stream.buffer.write(data)
+                        stream.buffer.flush()
+                code = container.wait()["StatusCode"]
+            finally:
+                timer.cancel()
+        container.reload()
+        return Exit(code, timed_out.is_set(), container.attrs["State"]["OOMKilled"])
+
+    @contextmanager
+    def _container(self, options: dict[str, Any]) -> Iterator[Container]:
+        # Named beforehand, so that it is removed even if an interrupt swallows the reply.
+        name = f"dlmarks-{uuid.uuid4().hex[:12]}"
+        try:
+            yield self._client.containers.create(name=name, **options)
+        finally:
+            with suppress(*_ENGINE_ERRORS):
+                self._client.api.remove_container(name, force=True)
+
+
+def _tag(recipe: Recipe) -> str:
+    return f"dlmarks/{recipe.stack.name}:{recipe.tag}"
+
+
+def _is_abandoned(scratch: Path) -> bool:
+    if not scratch.is_dir():
+        return True
+    with suppress(Timeout), FileLock(scratch / SCRATCH_LOCK, blocking=False):
+        return True
+    return False
+
+
+@contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as error:
+        raise DlmarksError(
+            f"Docker failed: {getattr(error, 'explanation', None) or error}",
+            fix="check that the daemon is running and has free disk space",
+        ) from error

@@ -1,0 +1,91 @@
+"""No container: a locked environment under DLMARKS_HOME, or a Python that already exists."""
+
+import os
+import platform
+from pathlib import Path
+
+from dlmarks.catalog.lock import GLIBC
+from dlmarks.catalog.versions import at_least
+from dlmarks.files import remove_tree, write_atomically
+from dlmarks.images.recipe import Recipe
+from dlmarks.processes import Command, Exit, Output, run_attached, run_captured
+from dlmarks.runtimes.runtime import Image, Launch, Runtime, RuntimeUnavailableError
+
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_FINISHED_MARK = "dlmarks-recipe"
+
+
+class Native(Runtime):
+    name = "native"
+    is_container = False
+
+    def check(self, *, needs_gpu: bool) -> str:
+        library, version = platform.libc_ver()
+        if library != "glibc" or not at_least(version, GLIBC):
+            raise RuntimeUnavailableError(
+                f"the locked stacks need glibc {GLIBC}; this system has {library} {version}",
+                fix="use a container runtime, or name an environment with --python",
+            )
+        return f"glibc {version}"
+
+    def find(self, recipe: Recipe) -> Image | None:
+        prefix = self._prefix(recipe)
+        mark = prefix / _FINISHED_MARK
+        if mark.is_file() and mark.read_text(encoding="utf-8") == recipe.digest:
+            return Image(recipe.stack, str(prefix), recipe.digest, recipe)
+        return None
+
+    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
+        # An environment cannot be moved, so it is built in place and marked when whole.
+        prefix = self._prefix(recipe)
+        remove_tree(prefix)
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            command = Command(["sh", folder / "install.sh", prefix], {"PATH": _SYSTEM_PATH})
+            if run_captured(command, output).ok:
+                write_atomically(prefix / _FINISHED_MARK, recipe.digest)
+        finally:
+            if not self.find(recipe):
+                remove_tree(prefix)
+        return prefix.exists()
+
+    def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
+        home = launch.scratch / "home"
+        environment = {
+            **self._environment(image),
+            "HOME": str(home),
+            "TMPDIR": str(launch.scratch / "tmp"),
+            **launch.variables(),
+        }
+        command = Command(launch.command, environment, launch.work or home)
+        return run_captured(command, output, launch.timeout_s) if output else run_attached(command)
+
+    def inside(self, scratch: Path, name: str) -> str:
+        return str(scratch / name)
+
+    def _environment(self, image: Image) -> dict[str, str]:
+        return {
+            "PATH": f"{image.reference}/bin:{_SYSTEM_PATH}",
+            "LANG": "C.UTF-8",
+            "PYTHONNOUSERSITE": "1",
+            **image.stack.variables(image.reference),
+        }
+
+    def _prefix(self, recipe: Recipe) -> Path:
+        return self.home.root / "images" / "native" / recipe.name
+
+
+class ExistingPython(Native):
+    """Keeps the caller's variables, since a site's modules work through them."""
+
+    def check(self, *, needs_gpu: bool) -> str:
+        return " ".join(platform.libc_ver())
+
+    def python(self, image: Image) -> str:
+        return image.reference
+
+    def _environment(self, image: Image) -> dict[str, str]:
+        search_path = f"{Path(image.reference).parent}:{os.environ.get('PATH', _SYSTEM_PATH)}"
+        # HOME is replaced for the case, but packages from `pip install --user` belong here too.
+        user_base = {"PYTHONUSERBASE": str(Path.home() / ".local")}
+        return user_base | dict(os.environ) | {"PATH": search_path}

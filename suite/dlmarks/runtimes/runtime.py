@@ -1,0 +1,122 @@
+"""What every runtime does, and the values passed to and from it."""
+
+import os
+import pwd
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from dlmarks.catalog.stack import Stack
+from dlmarks.errors import DlmarksError
+from dlmarks.home import Home
+from dlmarks.images.recipe import Recipe
+from dlmarks.processes import Exit, Output
+from dlmarks.progress import Progress
+
+WORK_FOLDER = "/work"
+
+
+class RuntimeUnavailableError(DlmarksError):
+    """The engine is missing, or cannot do what is asked of it."""
+
+
+@dataclass(frozen=True)
+class Image:
+    stack: Stack
+    # What the runtime starts: a Docker tag, a SIF, an environment prefix or a Python.
+    reference: str
+    id: str | None = None
+    recipe: Recipe | None = None
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    # Holds the folders in (read-only), out, home and tmp.
+    scratch: Path
+    environment: Mapping[str, str] = field(default_factory=dict)
+    gpu_uuid: str | None = None
+    # The folder to start in, if not the throwaway home.
+    work: Path | None = None
+    timeout_s: float | None = None
+
+    def create_folders(self) -> None:
+        for name in ("in", "out", "home", "tmp"):
+            (self.scratch / name).mkdir(exist_ok=True)
+
+    def mounts(self) -> list[Mount]:
+        return [
+            Mount(self.scratch / "in", "/dlmarks/in", writable=False),
+            Mount(self.scratch / "out", "/dlmarks/out", writable=True),
+            Mount(self.scratch / "tmp", "/tmp", writable=True),
+            *([Mount(self.work, WORK_FOLDER, writable=True)] if self.work else []),
+        ]
+
+    def variables(self) -> dict[str, str]:
+        """Set in every runtime. Without USER, a uid that the image lacks crashes PyTorch."""
+        return {
+            "USER": _user_name(),
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            "CUDA_VISIBLE_DEVICES": self.gpu_uuid or "-1",
+            "PYTHONUNBUFFERED": "1",
+            **self.environment,
+        }
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return "dlmarks"
+
+
+class Runtime(ABC):
+    name: ClassVar[str]
+    is_container: ClassVar[bool] = True
+    # Copies of the installed stack that a build holds in DLMARKS_HOME at its peak.
+    copies_in_home: ClassVar[float] = 1
+
+    def __init__(self, home: Home, progress: Progress) -> None:
+        self.home = home
+        self.progress = progress
+
+    @abstractmethod
+    def check(self, *, needs_gpu: bool) -> str:
+        """Returns the engine's version, or raises RuntimeUnavailableError."""
+
+    @abstractmethod
+    def find(self, recipe: Recipe) -> Image | None:
+        """The finished image, if there is one. Touches no network."""
+
+    @abstractmethod
+    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
+        """Builds from a folder with the recipe and its packages. Only a whole image is found."""
+
+    @abstractmethod
+    def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
+        """Runs to the end, into `output` or else the caller's streams. Leaves nothing running."""
+
+    def pull(self, reference: str) -> None:  # noqa: B027
+        """Makes a registry image available, or raises BaseUnavailableError."""
+
+    def require_storage(self, size: int) -> None:  # noqa: B027
+        """Checks the space for images that an engine keeps outside DLMARKS_HOME."""
+
+    def sweep(self) -> None:  # noqa: B027
+        """Removes what killed dlmarks processes left in the engine."""
+
+    def inside(self, scratch: Path, name: str) -> str:
+        """The path under which a command sees a launch's `in` or `out` folder."""
+        return f"/dlmarks/{name}"
+
+    def python(self, image: Image) -> str:
+        return "python"

@@ -1,0 +1,71 @@
+"""One process of one case: build, verify, and only then time."""
+
+import math
+import time
+from typing import Callable, Optional
+
+from . import seeded
+from .adapter import Adapter, CaseError, Outputs
+from .channel import Channel
+from .host import loaded_libraries
+from .seeded import Json
+from .timing import Timer
+from .verification import Verification
+
+
+def measure_case(adapter: Adapter, job: Json, channel: Channel) -> None:
+    if adapter.parameter_count() != job["parameters"]:
+        raise CaseError(
+            f"the framework counts {adapter.parameter_count()} parameters, not {job['parameters']}"
+        )
+    channel.send(phase="verifying", parameters=adapter.parameter_count())
+    complaint = _verify(adapter, job, channel)
+    if complaint and not job["time_mismatches"]:
+        channel.send(status="mismatch", reason=complaint)
+        return
+
+    channel.send(phase="timing")
+    adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+    traces = adapter.trace_count()
+    timing = job["timing"]
+    step = _time(adapter, adapter.step, timing["warmup_s"], timing["step_s"])
+    # The device is warm by now.
+    forward = _time(adapter, adapter.forward, timing["warmup_s"] / 4, timing["forward_s"])
+    if adapter.trace_count() != traces:
+        raise CaseError("the framework built its graph again while it was being timed")
+    channel.send(
+        status="unverified" if complaint else "verified",
+        reason=complaint,
+        step=step,
+        forward=forward,
+    )
+
+
+def _verify(adapter: Adapter, job: Json, channel: Channel) -> Optional[str]:
+    expected = job["expected"]
+    adapter.load(seeded.known_batch(job["seed"], job["network"], expected["counts"]))
+    started = time.perf_counter()
+    outputs = adapter.step()
+    adapter.wait(outputs)
+    channel.send(first_step_ms=1e3 * (time.perf_counter() - started))
+    if adapter.device_of(outputs) != job["device"]:
+        raise CaseError(
+            f"the step ran on the {adapter.device_of(outputs).upper()}, "
+            f"not on the {job['device'].upper()}"
+        )
+    verification = Verification(adapter, expected)
+    verification.check_step(outputs)
+    del outputs
+    verification.check_forward(adapter.forward())
+    libraries = dict(loaded_libraries(), **adapter.libraries())
+    channel.send(verification=verification.summary(), libraries=libraries)
+    return verification.complaint()
+
+
+def _time(adapter: Adapter, call: Callable[[], Outputs], warmup_s: float, budget_s: float) -> Json:
+    timer = Timer(call, adapter.wait)
+    samples = timer.measure(warmup_s, budget_s)
+    assert timer.last is not None
+    if not math.isfinite(float(adapter.to_host(timer.last.loss))):
+        raise CaseError("the loss was not finite in the timed steps")
+    return dict(samples._asdict())

@@ -1,0 +1,61 @@
+"""Usage: python worker.zip IN OUT. Reads IN/job.json and writes OUT/answer.json."""
+
+import json
+import os
+import platform
+import re
+import resource
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, Dict
+
+from .channel import Channel
+from .host import exit_with_driver, prepare_process
+
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|MemoryError|RESOURCE_?EXHAUSTED|(can't|cannot|failed to) allocate"
+    r"|_ALLOC_FAILED|ALLOCATION_FAILED|bad_alloc",
+    re.IGNORECASE,
+)
+
+
+def main() -> None:
+    folder_in, folder_out = map(Path, sys.argv[1:])
+    job = json.loads((folder_in / "job.json").read_text(encoding="utf-8"))
+    exit_with_driver(folder_in / "lifeline")
+    channel = Channel(folder_out)
+    channel.send(phase="building the network", python=platform.python_version())
+    try:
+        prepare_process(job)
+        _work(job, channel)
+    except Exception as error:
+        traceback.print_exc()
+        channel.send(**_describe(error))
+    channel.send(peak_memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # Frameworks can take seconds, or hang, while the interpreter shuts down.
+    os._exit(0)
+
+
+def _work(job: Dict[str, Any], channel: Channel) -> None:
+    # Imported late: NumPy sizes its thread pool as it loads.
+    from .adapter import create_adapter
+    from .case import measure_case
+    from .verification import compute_reference
+
+    adapter = create_adapter(job)
+    channel.send(layout=adapter.layout, libraries=adapter.libraries())
+    if job["task"] == "reference":
+        channel.send(status="verified", reference=compute_reference(adapter, job))
+    else:
+        measure_case(adapter, job, channel)
+
+
+def _describe(error: Exception) -> Dict[str, str]:
+    kind = type(error).__name__
+    first_line = (str(error).strip().splitlines() or [""])[0][:300]
+    reason = first_line if kind == "CaseError" else f"{kind}: {first_line}".rstrip(": ")
+    out_of_memory = _OUT_OF_MEMORY.search(f"{kind} {error}")
+    return {"status": "out-of-memory" if out_of_memory else "failed", "reason": reason}

@@ -1,0 +1,64 @@
+"""Weights and inputs that are the same in every framework, on every machine."""
+
+import math
+import zlib
+from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
+
+import numpy as np
+
+# NumPy 1.16 has no typing module to say more.
+Array = Any
+Json = Dict[str, Any]
+
+_CHUNK = 1 << 20
+
+
+class Batch(NamedTuple):
+    inputs: Array
+    labels: Array
+
+
+def stream(seed: int, name: str) -> "np.random.RandomState":
+    """NumPy has frozen RandomState's output; its newer Generator may change between versions."""
+    return np.random.RandomState([seed, zlib.crc32(name.encode("utf-8"))])
+
+
+def uniform(seed: int, name: str, shape: Sequence[int], deviation: float) -> Array:
+    """Float32 values around zero, from 16 random bits each: far faster than normal ones."""
+    values = np.empty(shape, np.float32)
+    flat = values.reshape(-1)
+    random = stream(seed, name)
+    scale = np.float32(deviation * math.sqrt(3) / 32768)
+    for start in range(0, flat.size, _CHUNK):
+        part = flat[start : start + _CHUNK]
+        bits = random.randint(0, 1 << 32, (part.size + 1) // 2, dtype=np.uint32)
+        part[:] = bits.astype("<u4", copy=False).view("<i2")[: part.size]
+        part += np.float32(0.5)
+        part *= scale
+    return values
+
+
+def weights(seed: int, node: Json) -> List[Array]:
+    """A layer's kernel (outputs first, then inputs, height, width) and its bias."""
+    return [uniform(seed, w["name"], w["shape"], w["deviation"]) for w in node["weights"]]
+
+
+def random_batch(seed: int, name: str, network: Json, size: int) -> Batch:
+    inputs = uniform(seed, name, [size, *network["input"]], 1.0)
+    labels = stream(seed, name + " labels").randint(0, network["classes"], size, dtype=np.int32)
+    return Batch(inputs, labels)
+
+
+def known_batch(seed: int, network: Json, counts: Sequence[int]) -> Batch:
+    """The reference's two samples, each repeated as often as `counts` says."""
+    inputs, labels = random_batch(seed, "reference", network, 2)
+    if labels[0] == labels[1]:
+        labels[1] = (labels[0] + 1) % network["classes"]
+    return Batch(np.repeat(inputs, counts, axis=0), np.repeat(labels, counts))
+
+
+def walk(layers: Sequence[Json]) -> Iterator[Json]:
+    for node in layers:
+        yield node
+        for branch in node.get("branches", ()):
+            yield from walk(branch)
