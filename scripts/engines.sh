@@ -13,7 +13,7 @@ apptainer=$state/apptainer
 socket=$state/docker.sock
 
 install_debian_packages() {
-    local wanted=(docker.io mmdebstrap git make util-linux)
+    local wanted=(docker.io mmdebstrap git make python3-venv)
     if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${wanted[@]}" 2>/dev/null |
         grep -cx installed)" -ne "${#wanted[@]}" ]; then
         apt-get update -q

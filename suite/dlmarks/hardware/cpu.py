@@ -3,10 +3,12 @@
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+_STEAL_COLUMN = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ def detect_cpu(root: Path = Path("/"), affinity: set[int] | None = None) -> Cpu:
         node_cores=max(len(set(cores.values())), len(firsts)),
         quota=min(_quotas(root), default=None),
     )
+
+
+def stolen_seconds(cpus: Sequence[int], root: Path = Path("/")) -> float:
+    """How long, on average, a hypervisor has kept each of these CPUs from running since boot."""
+    names = {f"cpu{cpu}" for cpu in cpus}
+    with suppress(OSError, IndexError):
+        rows = [line.split() for line in (root / "proc/stat").read_text().splitlines()]
+        ticks = sum(int(row[_STEAL_COLUMN]) for row in rows if row[0] in names)
+        return ticks / os.sysconf("SC_CLK_TCK") / len(names)
+    return 0
 
 
 def _model(root: Path) -> str:

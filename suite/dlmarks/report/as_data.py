@@ -61,6 +61,7 @@ def _cell(cell: Cell) -> dict[str, Any]:
         "macs": cell.macs,
         "logits_error": cell.logits_error,
         "gradient_error": cell.gradient_error,
+        "cpu_steal": cell.cpu_steal,
         "log": cell.log,
         "rerun": cell.rerun,
     }

@@ -65,6 +65,7 @@ class Cell:
     macs: int | None = None
     logits_error: float | None = None
     gradient_error: float | None = None
+    cpu_steal: float | None = None
     log: str | None = None
     rerun: str | None = None
 

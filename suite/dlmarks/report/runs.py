@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell, Setting, Software, Workload
 from dlmarks.report.estimates import Estimate
 from dlmarks.results.records import TIMED, CaseKey, Manifest, Record, Samples
 from dlmarks.results.run_folder import RunFolder
+
+_STEAL_LIMIT = 0.05
 
 
 @dataclass
@@ -35,6 +38,13 @@ def load_run(path: Path) -> Source:
             source.cells.append(_cell(list(history.latest.values()), manifest, folder))
         else:
             source.not_run.append(case.key)
+    if disturbed := [
+        c.cpu_steal for c in source.cells if c.cpu_steal and c.cpu_steal > _STEAL_LIMIT
+    ]:
+        source.warnings.append(
+            f"this virtual machine's host withheld up to {max(disturbed):.0%} of the CPU time in "
+            f"{count_of(len(disturbed), 'cell')}, which therefore read slow"
+        )
     source.warnings += [
         f"{skipped.framework} was skipped on {skipped.device}: {skipped.reason}"
         for skipped in manifest.skipped
@@ -65,6 +75,7 @@ def _cell(records: Sequence[Record], manifest: Manifest, folder: RunFolder) -> C
         macs=network.macs,
         logits_error=_worst([check.logits_error for check in checks]),
         gradient_error=_worst([check.gradient_error for check in checks]),
+        cpu_steal=_worst([record.cpu_steal for record in timed]),
         log=str(folder.log_path(decisive)),
         rerun=decisive.rerun,
     )

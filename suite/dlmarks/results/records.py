@@ -107,6 +107,8 @@ class Record(Stored):
     step: Samples | None = None
     forward: Samples | None = None
     peak_memory: int | None = None
+    # The share of the process's wall time for which a hypervisor withheld its CPUs.
+    cpu_steal: float | None = None
 
     @pydantic.model_validator(mode="after")
     def _timed_status_has_samples(self) -> "Record":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dlmarks.files import file_sha256
+from dlmarks.hardware.cpu import stolen_seconds
 from dlmarks.hardware.machine import Machine
 from dlmarks.planning.plan import Case
 from dlmarks.progress import count_of, format_duration
@@ -91,10 +92,11 @@ class Measurer:
             time_mismatches=self.time_mismatches,
         )
         image = self.provision.images[case.stack.name]
+        stolen_before = stolen_seconds(job["cpus"])
         outcome = run_job(
             runtime, image, self.worker, job, timeout_s=timeout_s, gpu_uuid=case.device.uuid
         )
-        answer = outcome.answer
+        answer, wall_s = outcome.answer, time.monotonic() - clock
         if answer["status"] == "timeout" and timeout_s < self.timeout_s:
             return None
         key = self._key(case)
@@ -103,7 +105,8 @@ class Measurer:
             process=process,
             attempt=self.folder.next_attempt(key, process),
             started=started,
-            wall_s=round(time.monotonic() - clock, 3),
+            wall_s=round(wall_s, 3),
+            cpu_steal=round((stolen_seconds(job["cpus"]) - stolen_before) / wall_s, 4),
             rerun=plan.rerun_command(case, runtime.name),
             provenance=self._provenance(case, answer),
             verification=_verification(case, answer),
