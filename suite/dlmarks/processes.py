@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,13 +107,35 @@ def _started(command: Command, *, captured: bool) -> Iterator["subprocess.Popen[
         )
     except OSError as error:
         raise DlmarksError(f"cannot start {command.argv[0]}: {error.strerror}") from error
-    with process:
+    with process, ExitStack() as stack:
         try:
+            if own_group:
+                stack.enter_context(_guarded(process.pid))
             yield process
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 (os.killpg if own_group else os.kill)(process.pid, signal.SIGKILL)
             process.wait()
+
+
+@contextmanager
+def _guarded(group: int) -> Iterator[None]:
+    """Kills the group if this process is killed, which closes the guard's input.
+
+    An orphaned build would otherwise write into the folder that the next one starts afresh.
+    """
+    script = f"read -r _; kill -9 -{group}"
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _drain(process: "subprocess.Popen[bytes]", output: Output, deadline: float) -> bool:

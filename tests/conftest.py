@@ -1,0 +1,94 @@
+import os
+import shutil
+import subprocess
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from dlmarks.cli.main import invoke
+from dlmarks.home import Home
+from dlmarks.progress import Progress
+from dlmarks.runtimes.registry import open_runtime
+from dlmarks.runtimes.runtime import RuntimeUnavailableError
+from support import unavailable
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+# The tests never pull an image and never use a GPU.
+os.environ["DLMARKS_BASE"] = "bootstrap"
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
+def working_runtime(name):
+    home = Home.from_environment()
+    runtime = open_runtime(name, home, Progress())
+    try:
+        runtime.check(needs_gpu=False)
+    except RuntimeUnavailableError as error:
+        unavailable(error.seen)
+    has_base = shutil.which("mmdebstrap") or any((home.root / "bases").glob("*.tar"))
+    if runtime.is_container and not has_base:
+        unavailable("mmdebstrap is not installed")
+    return runtime
+
+
+@pytest.fixture(
+    params=[
+        "native",
+        pytest.param("docker", marks=pytest.mark.engines),
+        pytest.param("apptainer", marks=pytest.mark.engines),
+    ]
+)
+def runtime(request):
+    return working_runtime(request.param)
+
+
+@pytest.fixture
+def docker():
+    return working_runtime("docker")
+
+
+@pytest.fixture
+def apptainer():
+    return working_runtime("apptainer")
+
+
+@pytest.fixture
+def namespaces():
+    """The start of a command line that gets mounts and a network of its own."""
+    command = ["unshare", "--mount", "--net", *(["--map-root-user"] if os.getuid() else [])]
+    if not shutil.which("unshare") or subprocess.call([*command, "true"]):
+        unavailable("namespaces cannot be created")
+    return command
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Paths with spaces and accents must work everywhere."""
+    path = tmp_path / "résultats du jour"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def mark():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs dlmarks in this process, in an empty folder with an empty DLMARKS_HOME."""
+    monkeypatch.setenv("DLMARKS_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, status=0):
+        found = invoke(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert found == status, out + err
+        assert "unexpected" not in err
+        return SimpleNamespace(out=out, err=err)
+
+    return call

@@ -1,0 +1,5 @@
+# torchvision's models are the outside witness for the float64 references.
+framework: pytorch
+version: 2.13.0
+python: "3.12"
+conda: [pytorch-cpu=2.13.0, torchvision, numpy]

@@ -1,0 +1,73 @@
+"""Run folders with chosen times, written through the real run-folder code."""
+
+from dlmarks.results import records
+from dlmarks.results.run_folder import RunFolder
+
+MODELS = {"cpu": "Xeon E5-2690 v4", "p100": "Tesla P100-PCIE-16GB"}
+
+
+def write_run(path, times, *, host="node1", cores=28, driver="535.54.03", batch=128):
+    """`times` maps (device, "framework version", network) to one ms or status per process."""
+    keys = {
+        (device, software, network): records.CaseKey(
+            host=host,
+            device=device,
+            runtime="docker",
+            stack=software.replace(" ", "-"),
+            network=network,
+            batch=batch,
+            threads=cores if device == "cpu" else None,
+        )
+        for device, software, network in times
+    }
+    devices, softwares, networks = (dict.fromkeys(names) for names in zip(*times, strict=True))
+    folder = RunFolder(path)
+    folder.write_manifest(
+        records.Manifest(
+            id=str(path),
+            created="2026-01-01T00:00:00+00:00",
+            dlmarks_version="0.1.0",
+            command="dlmarks run",
+            study="deepmarks",
+            quick=False,
+            processes=3,
+            method={},
+            worker_hash="w",
+            host={"name": host, "cpu": "Xeon", "allowed_cores": cores, "node_cores": 28, "system": "Linux"},
+            devices=[
+                {"name": name, "model": MODELS[name], "driver": None if name == "cpu" else driver}
+                for name in devices
+            ],
+            stacks=[
+                {"name": s.replace(" ", "-"), "framework": s.split()[0], "version": s.split()[1]}
+                for s in softwares
+            ],
+            networks=[
+                {"name": name, "title": name.title(), "parameters": 1, "macs": 10**9, "graph_hash": "g"}
+                for name in networks
+            ],
+            cases=[{"key": key} for key in keys.values()],
+        )
+    )
+    for case, processes in times.items():
+        for number, result in enumerate(processes, start=1):
+            folder.add(record(keys[case], number, result), "log")
+    return path
+
+
+def record(key, process, result, attempt=1):
+    outcome = {"status": result, "reason": "it broke"}
+    if not isinstance(result, str):
+        samples = {"warmup_steps": 1, "steps_per_block": 1, "samples_ms": [result / 2, result, result * 9]}
+        outcome = {"status": "verified", "step": samples}
+    provenance = {"cpu": "Xeon", "engine": "Docker 20", "image": "i", "worker_hash": "w", "seed": 1}
+    return records.Record(
+        key=key,
+        process=process,
+        attempt=attempt,
+        started="2026-01-01T00:00:00+00:00",
+        wall_s=1,
+        rerun="dlmarks run --again",
+        provenance=provenance,
+        **outcome,
+    )

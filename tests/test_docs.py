@@ -1,0 +1,32 @@
+import json
+import re
+
+from dlmarks.cli.main import cli as commands
+from support import PROJECT
+
+PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+
+
+def test_the_example_network_and_study_plan(cli, tmp_path):
+    text = (PROJECT / "docs/formats.md").read_text()
+    network, study = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    (tmp_path / "small.yaml").write_text(network)
+    (tmp_path / "study.yaml").write_text(study)
+    plan = json.loads(cli("plan", "--gpu", "cpu", "--study", "study.yaml", "--format", "json").out)
+    found = {(case["network"], case["batch"]) for case in plan["cases"]}
+    assert found == {("alexnet", 32), ("alexnet", 128), ("small", 64)}
+
+
+def test_every_command_and_option_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    for name, command in commands.commands.items():
+        assert f"dlmarks {name}" in text
+        for option in command.params:
+            spellings = [s for s in (*option.opts, *option.secondary_opts) if s.startswith("--")]
+            assert not spellings or any(spelling in text for spelling in spellings), spellings
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page}: {target}"

@@ -1,0 +1,119 @@
+"""The whole job, as users start it."""
+
+import os
+import pwd
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import uv
+
+from dlmarks.images.mirrors import certificate_bundle
+from support import DATA, PROJECT, assert_twelve_verified, cells_of, dlmarks, run, unavailable
+
+pytestmark = pytest.mark.frameworks
+
+NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "results", "dist")
+
+
+def fresh_copy(target):
+    return Path(shutil.copytree(PROJECT, target, ignore=NOT_SOURCE))
+
+
+@pytest.mark.engines
+def test_make_suite_under_docker(docker, namespaces, folder):
+    run(["make", "images", "RUNTIME=docker", "GPU=cpu"], cwd=PROJECT)
+    done = run([*namespaces, "make", "suite", f"ARGS=--out '{folder}'"], cwd=PROJECT)
+    assert "12 of 12 cells verified" in done.stdout
+    assert "geometric mean" in done.stdout
+    assert_twelve_verified(folder, "docker")
+
+
+@pytest.fixture
+def ordinary_user():
+    """A user with no root and no /etc/subuid entry. Only root can become one."""
+    name = os.environ.get("DLMARKS_TEST_USER")
+    if os.getuid() or not name:
+        unavailable("needs root and DLMARKS_TEST_USER; see scripts/engines.sh")
+    user = pwd.getpwnam(name)
+    owners = [line.split(":")[0] for line in Path("/etc/subuid").read_text().splitlines()]
+    assert user.pw_uid != 0
+    assert not {name, str(user.pw_uid)} & set(owners)
+    return user
+
+
+@pytest.mark.engines
+def test_an_ordinary_user_builds_under_apptainer_and_runs_with_no_network(
+    apptainer, ordinary_user, namespaces
+):
+    with tempfile.TemporaryDirectory(dir=ordinary_user.pw_dir) as temporary:
+        clone, home = fresh_copy(Path(temporary, "my clône")), Path(temporary, "home")
+        home.mkdir()
+        run(["chown", "-R", f"{ordinary_user.pw_name}:", temporary])
+        variables = {
+            "HOME": home,
+            "PATH": f"/usr/bin:/bin:{Path(apptainer._program).parent}",
+            "DLMARKS_BASE": "bootstrap",
+            "DLMARKS_HOME": f"{ordinary_user.pw_dir}/dlmarks caché",
+            "PIP_CERT": certificate_bundle(),
+        }
+        as_user = ["runuser", "-u", ordinary_user.pw_name, "--", "env", "-i"]
+        as_user += [f"{name}={value}" for name, value in variables.items()]
+        built = run([*as_user, "make", "images", "RUNTIME=apptainer"], cwd=clone).stdout.splitlines()
+        assert [Path(sif).stat().st_uid for sif in built] == [ordinary_user.pw_uid] * 3
+        assert all(sif.startswith(variables["DLMARKS_HOME"]) for sif in built)
+
+        run([*namespaces, *as_user, "make", "suite"], cwd=clone)
+        (results,) = (clone / "results").iterdir()
+        assert_twelve_verified(results, "apptainer")
+        assert list(home.iterdir()) == []
+
+
+def uv_command(*arguments, **options):
+    environment = os.environ | {"SSL_CERT_FILE": str(certificate_bundle()), "UV_PYTHON": ""}
+    run([uv.find_uv_bin(), *arguments, "--no-python-downloads"], env=environment, **options)
+
+
+def installed(requirement, folder):
+    uv_command("venv", "--python", sys.executable, folder / "venv")
+    uv_command("pip", "install", "--python", folder / "venv/bin/python", requirement)
+    return folder / "venv/bin/dlmarks"
+
+
+def test_installed_from_a_wheel_it_runs_the_quick_suite(tmp_path, folder):
+    source = fresh_copy(tmp_path / "source")
+    uv_command("build", "--python", sys.executable, "--out-dir", tmp_path, cwd=source)
+    shutil.rmtree(source)
+    program = installed(next(tmp_path.glob("*.whl")), tmp_path)
+    run([program, "run", "--quick", "--runtime", "native"], cwd=folder)
+    assert_twelve_verified(next(folder.glob("results/*")), "native")
+
+
+def test_installed_from_a_git_url_it_runs(tmp_path, folder):
+    if not shutil.which("git"):
+        unavailable("git is not installed")
+    source = fresh_copy(tmp_path / "source")
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "--message=Source"]):
+        run(["git", *command], cwd=source)
+    program = installed(f"git+file://{source}", tmp_path)
+    shutil.rmtree(source)
+    options = ["--runtime", "native", "--framework", "pytorch", "--network", "googlenet"]
+    run([program, "run", "--quick", *options, "--out", "run"], cwd=folder)
+    assert [cell["status"] for cell in cells_of(folder / "run")] == ["verified"]
+
+
+def test_with_only_python_3_6_make_says_how_to_get_a_newer_one(tmp_path):
+    stack = DATA / "stacks/pytorch-python36.yaml"
+    old = Path(dlmarks("build", "--runtime", "native", "--stack", stack).stdout.strip())
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    (tools / "python3").symlink_to(old / "bin/python3")
+    for name in ("make", "sh", "cat", "grep"):
+        (tools / name).symlink_to(shutil.which(name))
+    environment = {"PATH": str(tools), "HOME": str(tmp_path)}
+    done = run(["make", "suite"], status=2, cwd=fresh_copy(tmp_path / "clone"), env=environment)
+    assert "needs Python 3.10 or later with the venv module; found Python 3.6" in done.stderr
+    assert "dnf install python3.12" in done.stderr

@@ -1,0 +1,226 @@
+"""Fetching, building and starting images, for real."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
+
+import pytest
+
+from dlmarks.catalog.lock import Package, load_lock
+from dlmarks.catalog.lookup import find_stack
+from dlmarks.errors import DlmarksError
+from dlmarks.home import Home
+from dlmarks.images import packages
+from dlmarks.images.base import BOOTSTRAP, BaseUnavailableError, base_archive, candidate_bases
+from dlmarks.processes import Output
+from dlmarks.progress import Progress
+from dlmarks.running.image_store import ImageStore
+from dlmarks.runtimes.runtime import Launch, RuntimeUnavailableError
+from support import command_line, dlmarks, processes_marked, run, wait_until
+
+JAX = find_stack("jax-0.12-cpu")
+
+
+def jax_with_setup(folder, step):
+    shutil.copy(JAX.lock_path, folder / "mine.lock")
+    (folder / "mine.yaml").write_text(f"{JAX.path.read_text()}setup: [{json.dumps(step)}]\n")
+    return str(folder / "mine.yaml")
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A conda channel on loopback, and a lock that wants its one package."""
+    (tmp_path / "noarch").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    digest = hashlib.sha256(b"right").hexdigest()
+    package = Package(name="a", version="1", file="a.conda", sha256=digest, size=5, subdir="noarch")
+    lock = load_lock(JAX).model_copy(update={"installer": package, "conda": (), "wheels": ()})
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv("DLMARKS_CONDA_CHANNEL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield SimpleNamespace(file=tmp_path / "noarch/a.conda", lock=lock)
+        server.shutdown()
+
+
+def test_only_a_package_with_the_locked_hash_enters_the_cache(mirror, folder):
+    home = Home(folder)
+    fetch = partial(packages.fetch, mirror.lock, "a", home, Progress())
+    with pytest.raises(packages.FetchError, match="answered 404"):
+        fetch()
+    mirror.file.write_text("wrong")
+    with pytest.raises(DlmarksError, match="does not match the sha256"):
+        fetch()
+    assert packages.missing_packages([mirror.lock], home)
+    mirror.file.write_text("right")
+    fetch()
+    mirror.file.unlink()
+    fetch()
+    assert packages.cached_path(mirror.lock.installer, home).read_text() == "right"
+
+
+def test_with_no_internet_the_command_for_the_login_node_is_printed(cli, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DLMARKS_CONDA_CHANNEL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        error = cli("run", "--runtime", "native", "--framework", "jax", status=2).err
+    assert re.search(r"login node:\s+DLMARKS_HOME=\S+ dlmarks build .*--stack jax-0.12-cpu", error)
+
+
+def test_space_is_checked_before_fetching(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5e9))
+    error = cli("build", "--gpu", "p100", "--runtime", "native", status=2).err
+    assert re.search(r"needs about \d\d\.\d GB in .* which has 5.0 GB free", error)
+    assert not (tmp_path / "home/packages").exists()
+
+
+def test_a_named_runtime_never_falls_back_but_auto_does(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    monkeypatch.setattr(ImageStore, "_build_all", lambda self, stacks: print(self.runtime.name))
+    assert "no Docker daemon answers" in cli("build", "--runtime", "docker", status=2).err
+    assert "neither apptainer nor" in cli("build", "--runtime", "singularity", status=2).err
+    done = cli("build")
+    assert done.out == "native\n"
+    assert "No container can be had" in done.err
+    assert "install Docker" in done.err
+
+
+@pytest.mark.engines
+def test_only_the_default_base_falls_back_to_the_bootstrapped_one(docker, monkeypatch):
+    def refuse(reference):
+        raise BaseUnavailableError(f"cannot pull {reference}")
+
+    monkeypatch.setattr(docker, "pull", refuse)
+    assert ImageStore(docker, "", candidate_bases(None))._base == BOOTSTRAP
+    with pytest.raises(BaseUnavailableError, match="site/debian"):
+        ImageStore(docker, "", candidate_bases("site/debian")).ensure([JAX])
+
+
+@pytest.mark.engines
+def test_the_bootstrapped_base_holds_nothing_of_the_host(apptainer):
+    with tarfile.open(base_archive(BOOTSTRAP, apptainer.home, Progress())) as archive:
+        names = archive.getnames()
+    assert "./bin/sh" in names
+    assert not [name for name in names if re.search(r"/etc/(resolv|hostname|ssl|apt/sou)", name)]
+
+
+@pytest.mark.frameworks
+def test_a_command_runs_as_a_case_would(runtime, folder):
+    work = folder / 'odd, "name": here'
+    work.mkdir()
+    script = """
+import importlib.util, json, os, socket, sys, jax
+open("made here", "w").write(sys.stdin.read())
+print(json.dumps({
+    "uid": os.getuid(), "variables": dict(os.environ), "home": os.listdir(os.environ["HOME"]),
+    "links": [name for _, name in socket.if_nameindex()],
+    "bytecode": os.stat(importlib.util.cache_from_source(jax.__file__)).st_size,
+    "build": os.path.exists("/opt/dlmarks-build"),
+}))
+sys.exit(7)"""
+    leaks = {"SECRET": "1", "APPTAINERENV_SECRET": "1", "PYTHONPATH": "/nowhere"}
+    command = ("exec", "--runtime", runtime.name, "--framework", "jax", "--", "python", "-Bc", script)
+    done = dlmarks(*command, status=7, cwd=work, input="héllo", env=os.environ | leaks)
+    seen = json.loads(done.stdout)
+    assert (work / "made here").read_text() == "héllo"
+    assert (seen["uid"], seen["home"], seen["build"]) == (os.getuid(), [], False)
+    assert not {"SECRET", "PYTHONPATH"} & set(seen["variables"])
+    assert seen["bytecode"] > 0
+    if runtime.is_container:
+        assert seen["links"] == ["lo"]
+
+
+@pytest.mark.engines
+def test_apptainer_passes_the_chosen_gpu_through_its_clean_environment(apptainer):
+    image = ImageStore(apptainer, "", [BOOTSTRAP]).ensure([JAX])[JAX.name]
+    output = Output()
+    with apptainer.home.scratch() as scratch:
+        launch = Launch(["printenv", "CUDA_VISIBLE_DEVICES"], scratch, gpu_uuid="GPU-1234")
+        launch.create_folders()
+        assert apptainer.run(image, launch, output).ok
+    assert output.last_lines() == "GPU-1234"
+
+
+@pytest.mark.engines
+@pytest.mark.skipif(shutil.which("nvidia-container-runtime-hook"), reason="the toolkit is here")
+def test_docker_without_the_nvidia_toolkit_is_found_out_before_building(docker):
+    with pytest.raises(RuntimeUnavailableError, match="NVIDIA Container Toolkit"):
+        docker.check(needs_gpu=True)
+    assert docker._client.images.list("dlmarks/probe") == []
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=repr)
+def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, mark, number):
+    stack = jax_with_setup(folder, f'"$prefix/bin/python" -c "import time; time.sleep(300)" {mark}')
+    store = ImageStore(runtime, "", [BOOTSTRAP])
+    command = command_line("build", "--runtime", runtime.name, "--stack", stack)
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as driver:
+        try:
+            wait_until(lambda: processes_marked(mark), driver)
+            assert not store.is_built(find_stack(stack))
+        finally:
+            driver.send_signal(number)
+        driver.communicate()
+    wait_until(lambda: not processes_marked(mark), limit_s=30)
+    assert not store.is_built(find_stack(stack))
+    # The next build of anything clears away the remains.
+    store.ensure([])
+    assert not list(runtime.home.root.glob("images/*/mine-*"))
+
+
+@pytest.mark.frameworks
+def test_a_failed_build_quotes_its_cause_and_keeps_its_log(folder):
+    stack = jax_with_setup(folder, "echo no such luck; false")
+    error = dlmarks("build", "--runtime", "native", "--stack", stack, status=2).stderr
+    assert "cause: no such luck" in error
+    log = Home.from_environment().root / "logs" / error.split("/")[-1].strip()
+    assert "Successfully installed" in log.read_text()
+    log.unlink()
+
+
+@pytest.mark.frameworks
+def test_two_builds_at_once_share_one_image(folder):
+    """Both start with an empty cache, in a DLMARKS_HOME with a space and an accent."""
+    environment = os.environ | {"DLMARKS_HOME": str(folder)}
+    command = command_line("build", "--runtime", "native", "--framework", "jax")
+    options = {"env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    drivers = [subprocess.Popen(command, text=True, **options) for _ in range(2)]
+    (first, first_log), (second, second_log) = (driver.communicate() for driver in drivers)
+    assert [driver.returncode for driver in drivers] == [0, 0], first_log + second_log
+    assert first == second
+    assert (first_log + second_log).count("built in") == 1
+    run([f"{first.strip()}/bin/python", "-c", "import jax"])
+    assert "Building" not in run(command, env=environment).stderr
+    shutil.rmtree(folder)
+
+
+@pytest.mark.engines
+def test_a_rendered_folder_builds_with_plain_apptainer(apptainer, tmp_path):
+    dlmarks("render", "--stack", JAX.name, "--out", tmp_path)
+    options = {"cwd": tmp_path / JAX.name, "env": apptainer._environment(tmp_path)}
+    run([apptainer._program, "build", "--sandbox", "image", "Singularity.def"], **options)
+    script = "import jax; print(jax.__version__)"
+    assert run([apptainer._program, "run", "image", "-c", script], **options).stdout == "0.12.1\n"
+    shutil.rmtree(tmp_path / JAX.name)
+
+
+def test_a_users_stack_is_locked_beside_its_file(cli, folder):
+    (folder / "mine.yaml").write_text("framework: jax\nversion: 1\npython: 3.12\nwheels: [six==1.16.0]")
+    cli("lock", "--stack", folder / "mine.yaml")
+    lock = load_lock(find_stack(str(folder / "mine.yaml")))
+    assert [wheel.file for wheel in lock.wheels] == ["six-1.16.0-py2.py3-none-any.whl"]
+    assert {"python", "pip"} <= {package.name for package in lock.conda}
+    assert "://" not in (folder / "mine.lock").read_text()
