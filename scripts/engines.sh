@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs and starts the container engines that the tests use. For Debian, as root.
+# Installs and starts the container engines and the browser that the tests use. For Debian, as root.
 #
 #   scripts/engines.sh start     then:  eval "$(scripts/engines.sh env)"
 #   scripts/engines.sh stop
@@ -13,7 +13,7 @@ apptainer=$state/apptainer
 socket=$state/docker.sock
 
 install_debian_packages() {
-    local wanted=(docker.io mmdebstrap git make python3-venv)
+    local wanted=(docker.io mmdebstrap git make python3-venv chromium)
     if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${wanted[@]}" 2>/dev/null |
         grep -cx installed)" -ne "${#wanted[@]}" ]; then
         apt-get update -q

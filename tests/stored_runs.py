@@ -2,8 +2,20 @@
 
 from dlmarks.results import records
 from dlmarks.results.run_folder import RunFolder
+from support import COUNTS
 
 MODELS = {"cpu": "Xeon E5-2690 v4", "p100": "Tesla P100-PCIE-16GB"}
+
+TIMES = {
+    ("p100", "pytorch 2.7", "alexnet"): [10, 10.2, 9.8],
+    ("p100", "jax 0.12", "alexnet"): [40, 40, 40],
+    ("p100", "pytorch 2.7", "vgg-a"): [100, 100, 100],
+    ("p100", "jax 0.12", "vgg-a"): ["out-of-memory"],
+    ("cpu", "pytorch 2.7", "alexnet"): [200, 200, 200],
+    ("cpu", "jax 0.12", "alexnet"): [3200, 3200, 3200],
+    ("cpu", "pytorch 2.7", "vgg-a"): [1000, 1000, 1000],
+    ("cpu", "jax 0.12", "vgg-a"): [9000, 9000, 9000],
+}
 
 
 def write_run(path, times, *, host="node1", cores=28, driver="535.54.03", batch=128):
@@ -27,13 +39,19 @@ def write_run(path, times, *, host="node1", cores=28, driver="535.54.03", batch=
             id=str(path),
             created="2026-01-01T00:00:00+00:00",
             dlmarks_version="0.1.0",
-            command="dlmarks run",
+            command="dlmarks run --out here --gpu p100",
             study="deepmarks",
             quick=False,
             processes=3,
             method={},
             worker_hash="w",
-            host={"name": host, "cpu": "Xeon", "allowed_cores": cores, "node_cores": 28, "system": "Linux"},
+            host={
+                "name": host,
+                "cpu": "Xeon",
+                "allowed_cores": cores,
+                "node_cores": 28,
+                "system": "Linux",
+            },
             devices=[
                 {"name": name, "model": MODELS[name], "driver": None if name == "cpu" else driver}
                 for name in devices
@@ -43,7 +61,13 @@ def write_run(path, times, *, host="node1", cores=28, driver="535.54.03", batch=
                 for s in softwares
             ],
             networks=[
-                {"name": name, "title": name.title(), "parameters": 1, "macs": 10**9, "graph_hash": "g"}
+                {
+                    "name": name,
+                    "title": name.title(),
+                    "parameters": 1,
+                    "macs": COUNTS[name][1],
+                    "graph_hash": "g",
+                }
                 for name in networks
             ],
             cases=[{"key": key} for key in keys.values()],
@@ -58,7 +82,11 @@ def write_run(path, times, *, host="node1", cores=28, driver="535.54.03", batch=
 def record(key, process, result, attempt=1):
     outcome = {"status": result, "reason": "it broke"}
     if not isinstance(result, str):
-        samples = {"warmup_steps": 1, "steps_per_block": 1, "samples_ms": [result / 2, result, result * 9]}
+        samples = {
+            "warmup_steps": 1,
+            "steps_per_block": 1,
+            "samples_ms": [result / 2, result, result * 9],
+        }
         outcome = {"status": "verified", "step": samples}
     provenance = {"cpu": "Xeon", "engine": "Docker 20", "image": "i", "worker_hash": "w", "seed": 1}
     return records.Record(

@@ -13,7 +13,7 @@ import pytest
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.gpus import GpuSurvey, VisibleGpu
 from dlmarks.hardware.machine import Machine
-from dlmarks.report.as_data import report_document
+from dlmarks.report.formats.data import report_document
 from dlmarks.report.model import load_report
 
 TESTS = Path(__file__).parent

@@ -153,7 +153,7 @@ def test_every_lock_belongs_to_a_stack():
 
 def test_a_missing_stale_or_damaged_lock_says_how_to_remake_it(tmp_path):
     text = (DATA / "stacks/pytorch-python36.yaml").read_text()
-    stack = load(tmp_path, text.replace("numpy", "scipy"), load_stack)
+    stack = load(tmp_path, text.replace("1.16.6", "1.19.5"), load_stack)
     with pytest.raises(DlmarksError, match=r"(?s)has no lock.*dlmarks lock --stack"):
         load_lock(stack)
     stack.lock_path.write_text((DATA / "stacks/pytorch-python36.lock").read_text())

@@ -29,6 +29,7 @@ def test_make_suite_under_docker(docker, namespaces, folder):
     assert "12 of 12 cells verified" in done.stdout
     assert "geometric mean" in done.stdout
     assert_twelve_verified(folder, "docker")
+    assert "12 of 12 measured cells matched" in (folder / "report.html").read_text()
 
 
 @pytest.fixture
@@ -61,7 +62,9 @@ def test_an_ordinary_user_builds_under_apptainer_and_runs_with_no_network(
         }
         as_user = ["runuser", "-u", ordinary_user.pw_name, "--", "env", "-i"]
         as_user += [f"{name}={value}" for name, value in variables.items()]
-        built = run([*as_user, "make", "images", "RUNTIME=apptainer"], cwd=clone).stdout.splitlines()
+        built = run(
+            [*as_user, "make", "images", "RUNTIME=apptainer"], cwd=clone
+        ).stdout.splitlines()
         assert [Path(sif).stat().st_uid for sif in built] == [ordinary_user.pw_uid] * 3
         assert all(sif.startswith(variables["DLMARKS_HOME"]) for sif in built)
 

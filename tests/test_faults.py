@@ -107,7 +107,9 @@ def test_a_full_disk_loses_no_finished_case(namespaces, folder):
     disk, copy = folder / "disk", folder / "copy"
     disk.mkdir()
     command = command_line(*arguments("native", disk / "run", [1, 2, 3]), faults={2: "flood"})
-    script = 'mount -t tmpfs -o size=256k none "$1" && { "${@:3}"; s=$?; cp -r "$1/run" "$2"; exit $s; }'
+    script = (
+        'mount -t tmpfs -o size=256k none "$1" && { "${@:3}"; s=$?; cp -r "$1/run" "$2"; exit $s; }'
+    )
     done = run([*namespaces, "bash", "-c", script, "-", disk, copy, *command], status=2)
     assert "No space left on device" in done.stderr
     assert "Traceback" not in done.stderr

@@ -30,7 +30,9 @@ def nvml(monkeypatch):
         "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": lambda _: H100,
         "nvmlDeviceGetName": lambda gpu: gpu.model,
         "nvmlDeviceGetUUID": lambda gpu: gpu.uuid,
-        "nvmlDeviceGetCudaComputeCapability": lambda gpu: tuple(map(int, gpu.capability.split("."))),
+        "nvmlDeviceGetCudaComputeCapability": lambda gpu: tuple(
+            map(int, gpu.capability.split("."))
+        ),
         "nvmlDeviceGetMemoryInfo": lambda gpu: SimpleNamespace(total=gpu.memory),
     }
     for name, reply in replies.items():
@@ -118,6 +120,9 @@ def test_a_cgroup_quota_limits_the_threads(node, files, threads):
 
 
 def test_steal_is_averaged_over_the_cpus_in_use(tmp_path):
-    rows = [f"{name} 1 2 3 4 5 6 7 {steal} 0 0" for name, steal in [("cpu", 999), ("cpu0", 100), ("cpu1", 300), ("cpu2", 599)]]
+    rows = [
+        f"{name} 1 2 3 4 5 6 7 {steal} 0 0"
+        for name, steal in [("cpu", 999), ("cpu0", 100), ("cpu1", 300), ("cpu2", 599)]
+    ]
     write_tree(tmp_path, {"proc/stat": "\n".join(rows)})
     assert stolen_seconds([0, 1], tmp_path) == 200 / os.sysconf("SC_CLK_TCK")

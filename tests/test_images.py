@@ -131,7 +131,17 @@ print(json.dumps({
 }))
 sys.exit(7)"""
     leaks = {"SECRET": "1", "APPTAINERENV_SECRET": "1", "PYTHONPATH": "/nowhere"}
-    command = ("exec", "--runtime", runtime.name, "--framework", "jax", "--", "python", "-Bc", script)
+    command = (
+        "exec",
+        "--runtime",
+        runtime.name,
+        "--framework",
+        "jax",
+        "--",
+        "python",
+        "-Bc",
+        script,
+    )
     done = dlmarks(*command, status=7, cwd=work, input="héllo", env=os.environ | leaks)
     seen = json.loads(done.stdout)
     assert (work / "made here").read_text() == "héllo"
@@ -218,7 +228,9 @@ def test_a_rendered_folder_builds_with_plain_apptainer(apptainer, tmp_path):
 
 
 def test_a_users_stack_is_locked_beside_its_file(cli, folder):
-    (folder / "mine.yaml").write_text("framework: jax\nversion: 1\npython: 3.12\nwheels: [six==1.16.0]")
+    (folder / "mine.yaml").write_text(
+        "framework: jax\nversion: 1\npython: 3.12\nwheels: [six==1.16.0]"
+    )
     cli("lock", "--stack", folder / "mine.yaml")
     lock = load_lock(find_stack(str(folder / "mine.yaml")))
     assert [wheel.file for wheel in lock.wheels] == ["six-1.16.0-py2.py3-none-any.whl"]

@@ -35,7 +35,7 @@ def test_every_stack_renders(cli, folder, monkeypatch):
         (definition,) = SingularityParser(str(path / "Singularity.def")).parse().values()
         assert definition.fromHeader == "debian:bookworm-slim"
         assert definition.files
-        for source, _ in definition.files:
+        for source, _ in map(str.split, definition.files):
             assert (path / source).exists()
             assert f"COPY {source} " in (path / "Dockerfile").read_text()
 

@@ -5,19 +5,8 @@ import pytest
 
 from dlmarks.results.records import CaseKey
 from dlmarks.results.run_folder import RunFolder
-from stored_runs import record, write_run
+from stored_runs import TIMES, record, write_run
 from support import DATA, assert_twelve_verified
-
-TIMES = {
-    ("p100", "pytorch 2.7", "alexnet"): [10, 10.2, 9.8],
-    ("p100", "jax 0.12", "alexnet"): [40, 40, 40],
-    ("p100", "pytorch 2.7", "vgg-a"): [100, 100, 100],
-    ("p100", "jax 0.12", "vgg-a"): ["out-of-memory"],
-    ("cpu", "pytorch 2.7", "alexnet"): [200, 200, 200],
-    ("cpu", "jax 0.12", "alexnet"): [3200, 3200, 3200],
-    ("cpu", "pytorch 2.7", "vgg-a"): [1000, 1000, 1000],
-    ("cpu", "jax 0.12", "vgg-a"): [9000, 9000, 9000],
-}
 
 
 @pytest.fixture
@@ -61,7 +50,10 @@ def test_means_and_speedups_cover_only_what_both_sides_measured(report):
 
 
 def test_two_versions_of_a_framework_count_once(report):
-    times = {("cpu", f"{name}", "alexnet"): [ms] for name, ms in [("jax 0.9", 999), ("jax 0.12", 4), ("pytorch 2.7", 9)]}
+    times = {
+        ("cpu", f"{name}", "alexnet"): [ms]
+        for name, ms in [("jax 0.9", 999), ("jax 0.12", 4), ("pytorch 2.7", 9)]
+    }
     (mean,) = report(times)["geomeans"]
     assert (mean["ms"], mean["frameworks"]) == (pytest.approx(6), ["jax", "pytorch"])
 
@@ -109,7 +101,14 @@ def test_a_new_dimension_keeps_the_ids_of_stored_cases():
     class LaterKey(CaseKey):
         link: str = "any"
 
-    fields = {"host": "h", "device": "cpu", "runtime": "r", "stack": "s", "network": "n", "batch": 1}
+    fields = {
+        "host": "h",
+        "device": "cpu",
+        "runtime": "r",
+        "stack": "s",
+        "network": "n",
+        "batch": 1,
+    }
     assert LaterKey(**fields).id == CaseKey(**fields).id
     assert LaterKey(**fields, link="m2").id != CaseKey(**fields).id
 

@@ -26,7 +26,9 @@ def records_of(folder):
 
 
 def run_with_fault(folder, fault, *options, status=1):
-    done = dlmarks(*NATIVE, "--out", folder, "--batch", 4, *options, faults={4: fault}, status=status)
+    done = dlmarks(
+        *NATIVE, "--out", folder, "--batch", 4, *options, faults={4: fault}, status=status
+    )
     return done, records_of(folder)
 
 

@@ -64,7 +64,7 @@ def test_slow_early_steps_never_reach_the_samples(slow_steps):
 
 def test_the_generator_is_frozen():
     values = seeded.uniform(2017, "conv1.kernel", (3, 700_001), 0.5)
-    assert hashlib.sha256(values.tobytes()).hexdigest()[:16] == "DIGEST"
+    assert hashlib.sha256(values.tobytes()).hexdigest()[:16] == "47f67243530ed8f4"
     assert (values.mean(), values.std()) == pytest.approx((0, 0.5), abs=1e-3)
 
 

@@ -14,7 +14,7 @@ with torch.device("meta"):
     model = getattr(torchvision.models, job["torchvision"])().eval()
 nodes = [node for node in seeded.walk(job["network"]["layers"]) if "weights" in node]
 values = [torch.from_numpy(v).double() for n in nodes for v in seeded.weights(job["seed"], n)]
-model.load_state_dict(dict(zip(model.state_dict(), values)), assign=True)  # noqa: B905
+model.load_state_dict(dict(zip(model.state_dict(), values)), assign=True)
 
 inputs, labels = seeded.known_batch(job["seed"], job["network"], [1, 1])
 logits = model(torch.from_numpy(inputs).double())

@@ -25,6 +25,7 @@ class Network:
     input: Shape
     classes: int
     layers: tuple[Node, ...]
+    aliases: tuple[str, ...] = ()
 
     @property
     def parameters(self) -> int:
@@ -64,7 +65,9 @@ def load_network(path: Path) -> Network:
         )
     classes = layers[-1]["output"][0]
     title = spec.title or spec.name
-    return Network(spec.name, title, spec.batch, path, spec.input, classes, tuple(layers))
+    return Network(
+        spec.name, title, spec.batch, path, spec.input, classes, tuple(layers), spec.aliases
+    )
 
 
 class _Misfit(Exception):

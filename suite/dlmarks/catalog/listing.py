@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from dlmarks.catalog.graph import load_network
-from dlmarks.catalog.lookup import shipped, shipped_gpus, shipped_stacks
+from dlmarks.catalog.lookup import shipped, shipped_gpus, shipped_networks, shipped_stacks
+from dlmarks.catalog.published import load_published
 from dlmarks.catalog.study import load_study
 
 Rows = list[dict[str, Any]]
 
 
 def listing(kind: str) -> Rows:
-    return {"stacks": _stacks, "networks": _networks, "studies": _studies, "gpus": _gpus}[kind]()
+    return {
+        "stacks": _stacks,
+        "networks": _networks,
+        "studies": _studies,
+        "gpus": _gpus,
+        "published": _published,
+    }[kind]()
 
 
 def _stacks() -> Rows:
@@ -32,13 +38,25 @@ def _networks() -> Rows:
             "parameters": network.parameters,
             "macs": network.macs,
         }
-        for network in map(load_network, shipped("network").values())
+        for network in shipped_networks()
     ]
 
 
 def _studies() -> Rows:
     studies = map(load_study, shipped("study").values())
     return [{"name": study.name, "title": study.title} for study in studies]
+
+
+def _published() -> Rows:
+    tables = map(load_published, shipped("published table").values())
+    return [
+        {
+            "name": f"published:{table.name}",
+            "devices": list(table.models),
+            "software": table.generation,
+        }
+        for table in tables
+    ]
 
 
 def _gpus() -> Rows:

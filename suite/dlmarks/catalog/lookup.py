@@ -11,8 +11,13 @@ from dlmarks.catalog.stack import Stack, load_stack
 from dlmarks.catalog.yaml_file import YamlFile
 from dlmarks.errors import DlmarksError, unknown_name
 
-Kind = Literal["network", "stack", "study"]
-_FOLDERS: dict[Kind, str] = {"network": "networks", "stack": "stacks", "study": "studies"}
+Kind = Literal["network", "stack", "study", "published table"]
+_FOLDERS: dict[Kind, str] = {
+    "network": "networks",
+    "stack": "stacks",
+    "study": "studies",
+    "published table": "published",
+}
 
 
 def shipped(kind: Kind) -> dict[str, Path]:
@@ -37,6 +42,11 @@ def find_network(name_or_path: str) -> Network:
 
 def find_stack(name_or_path: str) -> Stack:
     return load_stack(locate("stack", name_or_path))
+
+
+@cache
+def shipped_networks() -> tuple[Network, ...]:
+    return tuple(map(load_network, shipped("network").values()))
 
 
 @cache

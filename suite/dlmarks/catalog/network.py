@@ -68,6 +68,8 @@ Concat.model_rebuild()
 class NetworkFile(Schema):
     name: Name
     title: str | None = None
+    # Other names that imported tables give it.
+    aliases: tuple[str, ...] = ()
     source: str | None = None
     input: Annotated[tuple[Count, ...], Field(min_length=1)]
     batch: Count

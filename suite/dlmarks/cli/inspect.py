@@ -11,7 +11,7 @@ from dlmarks.cli.selection import plan_here, selecting_command
 if TYPE_CHECKING:
     from dlmarks.planning.request import Request
 
-_KINDS = ("stacks", "networks", "studies", "gpus")
+_KINDS = ("stacks", "networks", "studies", "gpus", "published")
 
 
 @selecting_command("plan")
@@ -30,7 +30,7 @@ def plan(request: "Request", output_format: str) -> None:
 @click.argument("kind", type=NearestChoice(*_KINDS), required=False)
 @format_option("table", "json")
 def list_(kind: str | None, output_format: str) -> None:
-    """List the shipped stacks, networks, studies and GPUs."""
+    """List the shipped stacks, networks, studies, GPUs and published tables."""
     from dlmarks.catalog.listing import listing
     from dlmarks.planning.document import text_table
 

@@ -19,6 +19,7 @@ _COMMANDS = (
     run.run,
     inspect.plan,
     report.report,
+    report.compare,
     images.build,
     images.render,
     run.exec_,

@@ -1,36 +1,145 @@
-"""The report command."""
+"""The commands that read results: report and compare."""
 
+import os
 from pathlib import Path
 
 import click
 
-from dlmarks.cli.choices import format_option
+from dlmarks.cli.choices import NearestChoice
+from dlmarks.errors import DlmarksError
+
+_REPORT_FORMATS = ("table", "markdown", "csv", "json", "latex", "html", "svg", "png")
+_COMPARE_FORMATS = ("table", "markdown", "json", "junit")
+_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html", ".xml": "junit"}
+_FORMAT_HELP = "By default what the ending of --out suggests, or else table."
 
 
 @click.command("report")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("--baseline", metavar="DEVICE", help="What speedups are against; by default cpu.")
-@format_option("table", "csv", "json")
+@click.option(
+    "--baseline",
+    metavar="DEVICE",
+    help="What speedups are against; by default each device's own CPU.",
+)
+@click.option("--format", "output_format", type=NearestChoice(*_REPORT_FORMATS), help=_FORMAT_HELP)
+@click.option(
+    "--table",
+    type=NearestChoice("cells", "geomeans", "speedups", "ranges", "best"),
+    help="Which table --format csv writes; by default cells.",
+)
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write to this file, not to standard output.",
+    type=click.Path(path_type=Path),
+    help="The file to write, or for svg and png, the folder for the figures.",
 )
 def report(
-    sources: tuple[str, ...], baseline: str | None, output_format: str, out: Path | None
+    sources: tuple[str, ...],
+    baseline: str | None,
+    output_format: str | None,
+    table: str | None,
+    out: Path | None,
 ) -> None:
-    """Print the results of finished or unfinished runs."""
-    from dlmarks.files import write_atomically
-    from dlmarks.report.as_data import report_csv, report_json
-    from dlmarks.report.as_text import report_text
-    from dlmarks.report.model import load_report
+    """Make tables, figures or a web page from results.
 
+    Each SOURCE is a run folder, a CSV file or published:NAME:
+
+    \b
+        dlmarks report results/run1 published:microway --out report.html
+    """
+    from dlmarks.report.formats.data import report_csv
+    from dlmarks.report.formats.rendering import render
+    from dlmarks.report.model import load_report
+    from dlmarks.report.table import printable
+
+    output_format = output_format or _format_of(out, _REPORT_FORMATS)
+    if table and output_format != "csv":
+        raise DlmarksError("--table applies only to --format csv")
+    _require_harmless(out, sources)
+    keep_font_cache_at_home()
     loaded = load_report(sources, baseline)
-    text = {"table": report_text, "csv": report_csv, "json": report_json}[output_format](loaded)
-    if output_format != "table":
-        for warning in loaded.warnings:
-            click.echo(f"Warning: {warning}", err=True)
-    if out:
-        write_atomically(out, text + "\n")
+    if output_format in ("csv", "json", "svg", "png"):
+        for remark in (*loaded.warnings, *loaded.notes):
+            click.echo(printable(remark), err=True)
+    if output_format in ("svg", "png"):
+        from dlmarks.report.formats.figures import write_figures
+
+        if not out or out.is_file() or out.suffix == f".{output_format}":
+            raise DlmarksError("a report has several figures", fix="give --out a folder for them")
+        for path in write_figures(loaded, out, ["svg" if output_format == "svg" else "png"]):
+            click.echo(path)
     else:
+        _emit(report_csv(loaded, table) if table else render(loaded, output_format), out)
+
+
+@click.command("compare")
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "--threshold",
+    type=float,
+    default=5,
+    metavar="PERCENT",
+    help="The slowdown that matters; by default 5.",
+)
+@click.option(
+    "--strict", is_flag=True, help="Also exit with status 1 if a case newly fails or has gone."
+)
+@click.option("--format", "output_format", type=NearestChoice(*_COMPARE_FORMATS), help=_FORMAT_HELP)
+@click.option("--out", type=click.Path(path_type=Path), help="The file to write.")
+def compare(
+    old: str, new: str, threshold: float, strict: bool, output_format: str | None, out: Path | None
+) -> int:
+    """Tell whether NEW is slower than OLD, case by case.
+
+    Each is a run folder, a CSV file or published:NAME. The exit status is 1 if a whole 95%
+    interval lies past the threshold.
+    """
+    from dlmarks.report import comparison
+    from dlmarks.report.formats import comparison as formats
+
+    _require_harmless(out, (old, new))
+    found = comparison.compare(old, new, threshold)
+    writers = {
+        "table": formats.comparison_text,
+        "markdown": formats.comparison_markdown,
+        "json": formats.comparison_json,
+        "junit": formats.comparison_junit,
+    }
+    _emit(writers[output_format or _format_of(out, _COMPARE_FORMATS)](found), out)
+    return int(found.is_regression or (strict and bool(found.newly_failing or found.only_old)))
+
+
+def keep_font_cache_at_home() -> None:
+    """matplotlib would otherwise write to the user's home folder."""
+    from dlmarks.home import Home
+
+    os.environ.setdefault("MPLCONFIGDIR", str(Home.from_environment().root / "matplotlib"))
+
+
+def _format_of(out: Path | None, formats: tuple[str, ...]) -> str:
+    suffix = out.suffix.lower() if out else ""
+    suggested = _BY_SUFFIX.get(suffix, suffix[1:])
+    return suggested if suggested in formats else "table"
+
+
+def _require_harmless(out: Path | None, sources: tuple[str, ...]) -> None:
+    for source in map(Path, sources if out and out.is_file() else ()):
+        assert out
+        stored = [source / name for name in ("manifest.json", "cases", "inputs", "logs")]
+        if out.resolve() == source.resolve() or any(
+            out.resolve().is_relative_to(p.resolve()) for p in stored
+        ):
+            raise DlmarksError(f"--out {out} would overwrite the results that it reports")
+
+
+def _emit(text: str, out: Path | None) -> None:
+    from dlmarks.files import write_atomically
+
+    if not out:
         click.echo(text)
+    elif out.is_dir():
+        raise DlmarksError(f"{out} is a folder", fix="give --out the name of a file")
+    elif out.exists() and not out.is_file():  # such as /dev/stdout, which must not be replaced
+        out.write_text(text + "\n", encoding="utf-8")
+    else:
+        write_atomically(out.resolve(), text + "\n")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dlmarks.cli.report import keep_font_cache_at_home
 from dlmarks.cli.selection import plan_here, selecting_command
 from dlmarks.errors import DlmarksError
 
@@ -49,9 +50,11 @@ def run(
     time_mismatches: bool,
 ) -> int:
     """Build what is missing, verify, time and print the table."""
+    from dlmarks.files import write_atomically
     from dlmarks.home import Home
     from dlmarks.progress import Progress
-    from dlmarks.report.as_text import report_text
+    from dlmarks.report.formats.rendering import render
+    from dlmarks.report.formats.text import report_text
     from dlmarks.report.model import load_report
     from dlmarks.results.records import FAILURES
     from dlmarks.running.suite import RunOptions, Suite
@@ -61,9 +64,12 @@ def run(
     command = shlex.join(["dlmarks", *click.get_current_context().obj])
     options = RunOptions(command, out, timeout, 60 * baseline_limit, time_mismatches)
     folder = Suite(machine, Home.from_environment(), progress, options).run(plan)
-    progress.notice(f"The run is in {folder.path}\n")
     report = load_report([folder.path])
-    click.echo(report_text(report))
+    progress.notice("")
+    click.echo(report_text(report, brief=True))
+    keep_font_cache_at_home()
+    write_atomically(folder.path / "report.html", render(report, "html"))
+    progress.notice(f"\nThe run is in {folder.path}; open its report.html for figures.")
     return int(any(cell.status in FAILURES for cell in report.cells))
 
 

@@ -28,6 +28,8 @@ else:
 
 # What RHEL 8 offers. Without __cuda the solver never picks a GPU build by itself.
 _TARGET_SYSTEM = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC}
+# The solver explains a conflict for every release there is.
+_SOLVER_LINES = 12
 
 
 def resolve(stack: Stack, home: Home) -> Lock:
@@ -60,7 +62,8 @@ def _solve_conda(requirements: Sequence[str], home: Home) -> list[Package]:
         )
     except Exception as error:  # rattler's exceptions share no base class
         raise DlmarksError(
-            f"cannot resolve {', '.join(requirements)} from conda-forge", cause=str(error)
+            f"cannot resolve {', '.join(requirements)} from conda-forge",
+            cause="\n".join(str(error).splitlines()[:_SOLVER_LINES]),
         ) from error
     # An explicit install links packages in the order given, and Python must come early.
     by_name = {record.name.normalized: record for record in records}

@@ -1,18 +1,16 @@
-"""Geometric means and speedups, over only what was measured on both sides."""
+"""Geometric means, best times and speedups, over only what was measured on both sides."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from dlmarks.errors import DlmarksError, unknown_name
-from dlmarks.report.cells import Cell, Setting, Software, Workload
+from dlmarks.report.cells import Cell, Workload
 from dlmarks.report.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.grids import Grid
 
 
 @dataclass(frozen=True)
 class Geomean:
-    setting: Setting
+    grid: Grid
     workload: Workload
     cells: tuple[Cell, ...]
     ms: Estimate
@@ -24,16 +22,34 @@ class Geomean:
 
 
 @dataclass(frozen=True)
+class Best:
+    grid: Grid
+    cell: Cell
+    # A rival that the intervals cannot tell from it.
+    tied_with: Cell | None
+
+
+@dataclass(frozen=True)
 class Pair:
+    """One framework and network on both devices."""
+
     cell: Cell
     baseline: Cell
     speedup: Estimate
 
+    @property
+    def is_across_versions(self) -> bool:
+        ours, theirs = self.cell, self.baseline
+        same_generation = ours.setting.published == theirs.setting.published
+        return ours.software.version != theirs.software.version or not same_generation
+
 
 @dataclass(frozen=True)
 class Speedup:
-    setting: Setting
-    baseline: Setting
+    """One network's speedup: the geometric mean of its frameworks' ratios."""
+
+    grid: Grid
+    baseline: Grid
     workload: Workload
     pairs: tuple[Pair, ...]
     speedup: Estimate
@@ -43,98 +59,93 @@ class Speedup:
         return [pair.cell.software.framework for pair in self.pairs]
 
 
-@dataclass
-class Grid:
-    """One setting's cells: software down, workloads across."""
+@dataclass(frozen=True)
+class Span:
+    lowest: Estimate
+    highest: Estimate
 
-    setting: Setting
-    columns: dict[Workload, dict[Software, Cell]] = field(default_factory=dict)
+    @classmethod
+    def of(cls, estimates: Iterable[Estimate]) -> "Span":
+        ordered = sorted(estimates, key=lambda estimate: estimate.value)
+        return cls(ordered[0], ordered[-1])
+
+
+@dataclass(frozen=True)
+class Matchup:
+    """All the speedups of one grid over one baseline."""
+
+    grid: Grid
+    baseline: Grid
+    speedups: tuple[Speedup, ...]
 
     @property
-    def cells(self) -> list[Cell]:
-        return [cell for column in self.columns.values() for cell in column.values()]
+    def pairs(self) -> list[Pair]:
+        return [pair for speedup in self.speedups for pair in speedup.pairs]
 
     @property
-    def rows(self) -> list[Software]:
-        return list(dict.fromkeys(row for column in self.columns.values() for row in column))
+    def averaged(self) -> Span:
+        return Span.of(speedup.speedup for speedup in self.speedups)
 
-    def by_framework(self, workload: Workload) -> dict[str, list[Cell]]:
-        """The cells that count, newest version first."""
-        found = defaultdict(list)
-        for cell in self.columns.get(workload, {}).values():
-            if cell.counts:
-                found[cell.software.framework].append(cell)
-        return {name: sorted(cells, key=_newness, reverse=True) for name, cells in found.items()}
+    @property
+    def over_all_pairs(self) -> Span:
+        return Span.of(pair.speedup for pair in self.pairs)
 
-
-def grids_of(cells: Iterable[Cell]) -> list[Grid]:
-    grids: dict[Setting, Grid] = {}
-    for cell in cells:
-        grid = grids.setdefault(cell.setting, Grid(cell.setting))
-        grid.columns.setdefault(cell.workload, {})[cell.software] = cell
-    return list(grids.values())
+    @property
+    def by_framework(self) -> dict[str, Span]:
+        found: dict[str, list[Estimate]] = {}
+        for pair in self.pairs:
+            found.setdefault(pair.cell.software.framework, []).append(pair.speedup)
+        return {framework: Span.of(speedups) for framework, speedups in found.items()}
 
 
 def geomeans_of(grid: Grid) -> list[Geomean]:
     """Each framework counts once, by its newest version."""
     means = []
-    for workload in grid.columns:
-        cells = tuple(versions[0] for versions in grid.by_framework(workload).values())
+    for workload, frameworks in grid.counted.items():
+        cells = tuple(versions[0] for versions in frameworks.values())
+        mean = geometric_mean([_time(cell) for cell in cells])
         forward = [cell.forward_ms for cell in cells if cell.forward_ms]
-        if cells:
-            mean = geometric_mean([cell.ms for cell in cells if cell.ms])
-            forward_mean = geometric_mean(forward) if len(forward) == len(cells) else None
-            means.append(Geomean(grid.setting, workload, cells, mean, forward_mean))
+        forward_mean = geometric_mean(forward) if len(forward) == len(cells) else None
+        means.append(Geomean(grid, workload, cells, mean, forward_mean))
     return means
 
 
-def speedups_of(grid: Grid, baseline: Grid) -> list[Speedup]:
+def best_of(grid: Grid) -> list[Best]:
+    found = []
+    for frameworks in grid.counted.values():
+        cells = (cell for versions in frameworks.values() for cell in versions)
+        winner, *rivals = sorted(cells, key=lambda cell: _time(cell).value)
+        lead = ratio(_time(rivals[0]), _time(winner)) if rivals else None
+        is_tied = lead is not None and (lead.low or lead.value) <= 1
+        found.append(Best(grid, winner, rivals[0] if is_tied else None))
+    return found
+
+
+def match_up(grid: Grid, baseline: Grid) -> Matchup | None:
     speedups = []
-    for workload in grid.columns:
-        theirs = baseline.by_framework(workload)
-        pairs = tuple(
-            _pair(cells, theirs[framework])
-            for framework, cells in grid.by_framework(workload).items()
-            if framework in theirs
-        )
-        if pairs:
+    for workload, ours in grid.counted.items():
+        theirs = baseline.counted.get(workload, {})
+        shared = (_pair(cells, theirs[name]) for name, cells in ours.items() if name in theirs)
+        if pairs := tuple(filter(None, shared)):
             mean = geometric_mean([pair.speedup for pair in pairs])
-            speedups.append(Speedup(grid.setting, baseline.setting, workload, pairs, mean))
-    return speedups
+            speedups.append(Speedup(grid, baseline, workload, pairs, mean))
+    return Matchup(grid, baseline, tuple(speedups)) if speedups else None
 
 
-def baselines_for(grid: Grid, grids: Sequence[Grid], device: str) -> list[Grid]:
-    """The baseline of the grid's own run if it has one, else the one machine that fits."""
-    setting = grid.setting
-    if setting.device == device:
-        return []
-    fitting = [g for g in grids if g.setting.device == device and g.setting.work == setting.work]
-    if own := [g for g in fitting if g.setting.source == setting.source]:
-        return own
-    sources = list(dict.fromkeys(g.setting.source for g in fitting))
-    if len(sources) > 1:
-        raise DlmarksError(
-            f"the baseline '{device}' fits several runs: {', '.join(sources)}",
-            fix="name only one of them",
-        )
-    return fitting
+def _pair(ours: Sequence[Cell], theirs: Sequence[Cell]) -> Pair | None:
+    """The same stack on both sides, else the same version, else the newest of each."""
+    cell, baseline = min(
+        ((a, b) for a in ours for b in theirs),
+        key=lambda p: (
+            p[0].software != p[1].software,
+            p[0].software.version != p[1].software.version,
+        ),
+    )
+    if not cell.is_same_network(baseline):
+        return None
+    return Pair(cell, baseline, ratio(_time(baseline), _time(cell)))
 
 
-def require_device(device: str, grids: Sequence[Grid]) -> None:
-    devices = [grid.setting.device for grid in grids]
-    if device not in devices:
-        raise unknown_name("baseline", device, devices)
-
-
-def _pair(ours: Sequence[Cell], theirs: Sequence[Cell]) -> Pair:
-    """The same stack on both sides where there is one, else the newest of each."""
-    same = ((a, b) for a in ours for b in theirs if a.software == b.software)
-    cell, baseline = next(same, (ours[0], theirs[0]))
+def _time(cell: Cell) -> Estimate:
     assert cell.ms
-    assert baseline.ms
-    return Pair(cell, baseline, ratio(baseline.ms, cell.ms))
-
-
-def _newness(cell: Cell) -> list[list[int]]:
-    versions = (cell.software.version, cell.software.cuda, cell.software.cudnn)
-    return [[int(part) for part in re.findall(r"\d+", version or "")] for version in versions]
+    return cell.ms

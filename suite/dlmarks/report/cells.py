@@ -1,9 +1,10 @@
 """A cell: what is known about one case, whatever its source."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dlmarks.report.estimates import Estimate
-from dlmarks.results.records import Status
+from dlmarks.results.records import CaseKey, Manifest, Status
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,15 @@ class Setting:
     # On a CPU: the cores that the threads had, and all that the node has.
     cores: int | None = None
     node_cores: int | None = None
+    # For a published table: the software generation that it was measured with.
+    published: str | None = None
     # The run or table that the cells come from.
     source: str = ""
+
+    @property
+    def machine(self) -> tuple[str | None, ...]:
+        """A table that names no host is taken to describe machines of its own."""
+        return (self.host or self.source, self.device, self.model, self.label)
 
     @property
     def work(self) -> tuple[str, ...]:
@@ -42,6 +50,10 @@ class Software:
     stack: str | None = None
     cuda: str | None = None
     cudnn: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.framework} {self.version}" if self.version else self.framework
 
 
 @dataclass(frozen=True)
@@ -68,8 +80,44 @@ class Cell:
     cpu_steal: float | None = None
     log: str | None = None
     rerun: str | None = None
+    # The id of the run that measured it, by which copies are recognised.
+    run: str | None = None
+    # What else may explain a time: the engine, the image, the libraries that were loaded.
+    environment: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def is_same_network(self, other: "Cell") -> bool:
+        """Two users may give one name to different layers."""
+        return not (self.macs and other.macs) or self.macs == other.macs
 
     @property
     def counts(self) -> bool:
         """Whether it enters averages and speedups. A time that failed verification does not."""
         return self.ms is not None and self.status != "unverified"
+
+
+@dataclass
+class Source:
+    """A run folder, a table file or a published table."""
+
+    name: str
+    cells: list[Cell] = field(default_factory=list)
+    # Planned cases with no result yet.
+    not_run: list[CaseKey] = field(default_factory=list)
+    # What makes numbers less trustworthy, and what is merely good to know.
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Display names of networks.
+    titles: dict[str, str] = field(default_factory=dict)
+    manifest: Manifest | None = None
+    credit: str | None = None
+
+
+def samples_per_second(ms: Estimate, workload: Workload) -> float:
+    return 1e3 * workload.batch / ms.value
+
+
+def effective_tflops(ms: Estimate, cell: Cell) -> float | None:
+    """Two operations a MAC, and a backward pass counted as two forward ones."""
+    if not cell.macs or cell.setting.step != "forward-backward":
+        return None
+    return 6 * cell.macs * samples_per_second(ms, cell.workload) / 1e12

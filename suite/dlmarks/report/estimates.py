@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 CONFIDENCE = 0.95
+_MANY_PROCESSES = 1000
+# Keeps exp() finite; an interval this wide says nothing either way.
+_WIDEST = 100
 
 
 @dataclass(frozen=True)
@@ -15,29 +18,44 @@ class Estimate:
     # Of log(value). None where nothing is known of the spread, as with a single process.
     variance: float | None = None
     degrees_of_freedom: float = 0
+    # An interval read from a table, which is given back as it was written.
+    bounds: tuple[float, float] | None = None
+
+    @classmethod
+    def of_interval(
+        cls, value: float, low: float, high: float, processes: int | None
+    ) -> "Estimate":
+        freedom = processes - 1 if processes and processes > 1 else _MANY_PROCESSES
+        deviation = math.log(high / low) / 2 / _t_quantile(freedom)
+        return cls(value, deviation**2, freedom, (low, high))
 
     @classmethod
     def of_processes(cls, medians: Sequence[float]) -> "Estimate":
         if len(medians) == 1:
             return cls(medians[0])
         logs = [math.log(median) for median in medians]
-        variance = statistics.variance(logs) / len(logs)
-        return cls(math.exp(statistics.fmean(logs)), variance, len(logs) - 1)
+        mean = statistics.fmean(logs)
+        variance = math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
+        return cls(math.exp(mean), variance, len(logs) - 1)
 
     @property
     def factor(self) -> float | None:
         """The interval runs from value / factor to value * factor."""
         if self.variance is None:
             return None
-        quantile = _t_quantile(self.degrees_of_freedom, (1 + CONFIDENCE) / 2)
-        return math.exp(quantile * math.sqrt(self.variance))
+        half_width = _t_quantile(self.degrees_of_freedom) * math.sqrt(self.variance)
+        return math.exp(min(half_width, _WIDEST))
 
     @property
     def low(self) -> float | None:
+        if self.bounds:
+            return self.bounds[0]
         return self.value / factor if (factor := self.factor) else None
 
     @property
     def high(self) -> float | None:
+        if self.bounds:
+            return self.bounds[1]
         return self.value * factor if (factor := self.factor) else None
 
 
@@ -70,7 +88,7 @@ def _product(powers: Sequence[tuple[Estimate, float]]) -> Estimate:
 
 
 @lru_cache(maxsize=1024)
-def _t_quantile(degrees_of_freedom: float, probability: float) -> float:
+def _t_quantile(degrees_of_freedom: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, probability))
+    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlmarks.errors import DlmarksError
+from dlmarks.progress import count_of
 from dlmarks.report import aggregates
-from dlmarks.report.aggregates import Geomean, Grid, Speedup
-from dlmarks.report.cells import Cell
-from dlmarks.report.runs import Source, load_run
+from dlmarks.report.aggregates import Best, Geomean, Matchup, Speedup
+from dlmarks.report.baselines import choose_baselines
+from dlmarks.report.cells import Cell, Source, Workload
+from dlmarks.report.grids import Grid, grids_of
+from dlmarks.report.sources.loading import load_sources
+
+_STEAL_LIMIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -16,42 +20,76 @@ class Report:
     sources: list[Source]
     grids: list[Grid]
     geomeans: list[Geomean]
-    speedups: list[Speedup]
+    best: list[Best]
+    matchups: list[Matchup]
     warnings: list[str]
+    notes: list[str]
+    titles: dict[str, str]
 
     @property
     def cells(self) -> list[Cell]:
         return [cell for source in self.sources for cell in source.cells]
 
-    def title_of(self, network: str) -> str:
-        return next((s.titles[network] for s in self.sources if network in s.titles), network)
+    @property
+    def speedups(self) -> list[Speedup]:
+        return [speedup for matchup in self.matchups for speedup in matchup.speedups]
+
+    def heading(self, workload: Workload) -> str:
+        return f"{self.titles[workload.network]} ({workload.batch})"
 
 
-def load_report(paths: Sequence[str | Path], baseline: str | None = None) -> Report:
-    sources: dict[Path, Source] = {}
-    for path in map(Path, paths):
-        if not path.is_dir():
-            raise DlmarksError(f"there is no run folder {path}")
-        sources.setdefault(path.resolve(), load_run(path))
-    return make_report(list(sources.values()), baseline)
+def load_report(sources: Sequence[str | Path], baseline: str | None = None) -> Report:
+    """Each source is a run folder, a CSV file or `published:NAME`."""
+    loaded = load_sources([sources] if isinstance(sources, str) else sources)
+    grids = grids_of(loaded)
+    notes = [note for source in loaded for note in source.notes]
+    matchups = []
+    for grid, baselines in choose_baselines(grids, baseline, notes).items():
+        for against in baselines:
+            if matchup := aggregates.match_up(grid, against):
+                matchups.append(matchup)
+            else:
+                notes.append(
+                    f"No speedup of {grid.name} over {against.name}: {_gap(grid, against)}."
+                )
+    return Report(
+        sources=loaded,
+        grids=grids,
+        geomeans=[mean for grid in grids for mean in aggregates.geomeans_of(grid)],
+        best=[best for grid in grids for best in aggregates.best_of(grid)],
+        matchups=matchups,
+        warnings=_warnings(loaded, matchups),
+        notes=notes,
+        titles={name: title for source in loaded[::-1] for name, title in source.titles.items()},
+    )
 
 
-def make_report(sources: list[Source], baseline: str | None = None) -> Report:
-    grids = aggregates.grids_of(cell for source in sources for cell in source.cells)
-    if baseline:
-        aggregates.require_device(baseline.lower(), grids)
-    speedups = [
-        speedup
-        for grid in grids
-        for against in aggregates.baselines_for(grid, grids, (baseline or "cpu").lower())
-        for speedup in aggregates.speedups_of(grid, against)
-    ]
-    warnings = [warning for source in sources for warning in source.warnings]
-    warnings += [
-        f"the CPU baseline had only {setting.cores} of the node's {setting.node_cores} cores, "
-        "so speedups over the whole node are smaller"
-        for setting in dict.fromkeys(speedup.baseline for speedup in speedups)
-        if setting.cores and setting.node_cores and setting.cores < setting.node_cores
-    ]
-    geomeans = [mean for grid in grids for mean in aggregates.geomeans_of(grid)]
-    return Report(sources, grids, geomeans, speedups, warnings)
+def _gap(grid: Grid, baseline: Grid) -> str:
+    ours, theirs = ({row.framework for row in side.rows} for side in (grid, baseline))
+    if ours & theirs:
+        return "no shared framework has timed the same network at the same batch size on both"
+    return "they share no framework"
+
+
+def source_warnings(source: Source) -> list[str]:
+    warnings = list(source.warnings)
+    if source.not_run:
+        warnings.append(f"Not run: {count_of(len(source.not_run), 'case')} of {source.name}.")
+    if steal := [c.cpu_steal for c in source.cells if c.cpu_steal and c.cpu_steal > _STEAL_LIMIT]:
+        warnings.append(
+            f"A hypervisor withheld up to {max(steal):.0%} of the CPU time in "
+            f"{count_of(len(steal), 'cell')}, so those times are too long."
+        )
+    return warnings
+
+
+def _warnings(sources: Sequence[Source], matchups: Sequence[Matchup]) -> list[str]:
+    warnings = [warning for source in sources for warning in source_warnings(source)]
+    for baseline in dict.fromkeys(matchup.baseline for matchup in matchups):
+        cores, node_cores = baseline.setting.cores, baseline.setting.node_cores
+        if cores and node_cores and cores < node_cores:
+            warnings.append(
+                f"The baseline {baseline.name} had only {cores} of its node's {node_cores} cores, "
+                "so speedups over the whole node are smaller."
+            )
+    return warnings

@@ -2,9 +2,24 @@
 
 import math
 
+from dlmarks.report.aggregates import Span
+from dlmarks.report.estimates import Estimate
+
 
 def significant(value: float, digits: int = 3) -> str:
     """At least `digits` significant digits, and never an exponent."""
     rounded = float(f"{value:.{digits}g}")
     decimals = max(0, digits - 1 - math.floor(math.log10(rounded))) if rounded > 0 else 0
     return f"{value:.{decimals}f}"
+
+
+def with_margin(estimate: Estimate, unit: str = "") -> str:
+    factor = estimate.factor
+    margin = f" ±{significant(100 * (factor - 1), 2)}%" if factor else ""
+    return f"{significant(estimate.value)}{unit}{margin}"
+
+
+def span_text(span: Span, *, margins: bool = False) -> str:
+    ends = (span.lowest, span.highest)
+    texts = (with_margin(end, "x") if margins else f"{significant(end.value)}x" for end in ends)
+    return " to ".join(dict.fromkeys(texts))

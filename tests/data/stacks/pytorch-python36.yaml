@@ -1,5 +1,5 @@
-# The oldest Python that the worker supports, with a framework of its time.
+# The oldest Python that the worker supports, with a framework and a NumPy of its time.
 framework: pytorch
-version: 1.9.1
+version: 1.4.0
 python: "3.6"
-conda: [pytorch-cpu=1.9.1, numpy]
+wheels: [torch==1.4.0, numpy==1.16.6]

@@ -2,28 +2,12 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell, Setting, Software, Workload
+from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 from dlmarks.report.estimates import Estimate
 from dlmarks.results.records import TIMED, CaseKey, Manifest, Record, Samples
 from dlmarks.results.run_folder import RunFolder
-
-_STEAL_LIMIT = 0.05
-
-
-@dataclass
-class Source:
-    name: str
-    cells: list[Cell] = field(default_factory=list)
-    # Planned cases with no result yet.
-    not_run: list[CaseKey] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    # Display names of networks.
-    titles: dict[str, str] = field(default_factory=dict)
-    manifest: Manifest | None = None
 
 
 def load_run(path: Path) -> Source:
@@ -38,13 +22,6 @@ def load_run(path: Path) -> Source:
             source.cells.append(_cell(list(history.latest.values()), manifest, folder))
         else:
             source.not_run.append(case.key)
-    if disturbed := [
-        c.cpu_steal for c in source.cells if c.cpu_steal and c.cpu_steal > _STEAL_LIMIT
-    ]:
-        source.warnings.append(
-            f"this virtual machine's host withheld up to {max(disturbed):.0%} of the CPU time in "
-            f"{count_of(len(disturbed), 'cell')}, which therefore read slow"
-        )
     source.warnings += [
         f"{skipped.framework} was skipped on {skipped.device}: {skipped.reason}"
         for skipped in manifest.skipped
@@ -78,7 +55,29 @@ def _cell(records: Sequence[Record], manifest: Manifest, folder: RunFolder) -> C
         cpu_steal=_worst([record.cpu_steal for record in timed]),
         log=str(folder.log_path(decisive)),
         rerun=decisive.rerun,
+        run=manifest.id,
+        environment=_environment(decisive, manifest),
     )
+
+
+def _environment(record: Record, manifest: Manifest) -> dict[str, str]:
+    origin = record.provenance
+    libraries = {name: version for name, version in origin.libraries.items() if name != "framework"}
+    facts = {
+        "system": manifest.host.system,
+        "CPU": origin.cpu,
+        "GPU UUID": origin.gpu_uuid,
+        "engine": origin.engine,
+        "base image": origin.base,
+        "image id": origin.image_id and origin.image_id.removeprefix("sha256:")[:12],
+        "lock hash": origin.lock_hash and origin.lock_hash[:12],
+        "worker hash": origin.worker_hash[:12],
+        "seed": str(origin.seed),
+        "Python": origin.python,
+        "layout": origin.layout,
+        **{f"loaded {name}": version for name, version in libraries.items()},
+    }
+    return {name: value for name, value in facts.items() if value}
 
 
 def _setting(key: CaseKey, manifest: Manifest, source: str) -> Setting:

@@ -1,0 +1,79 @@
+"""Which grid each grid's speedups are against."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dlmarks.errors import DlmarksError, unknown_name
+from dlmarks.planning.devices import CPU
+from dlmarks.report.grids import Grid
+
+_NAMES_IN_A_MESSAGE = 8
+
+
+def choose_baselines(
+    grids: Sequence[Grid], named: str | None, notes: list[str]
+) -> dict[Grid, list[Grid]]:
+    """Several where a baseline was measured in several ways, as in a sweep over threads."""
+    if named:
+        chosen = _named(grids, named)
+        offered = {grid: chosen for grid in grids if grid not in chosen}
+    else:
+        offered = _nearest_cpus(grids, notes)
+    baselines = {}
+    for grid, candidates in offered.items():
+        baselines[grid] = [g for g in candidates if g.setting.work == grid.setting.work]
+        if not baselines[grid]:
+            notes.append(
+                f"No speedup of {grid.name} over {candidates[0].name}: they differ in precision, "
+                "mode or timed step."
+            )
+    return baselines
+
+
+def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
+    wanted = name.casefold()
+    fitting = [grid for grid in grids if grid.name.casefold() == wanted] or [
+        grid for grid in grids if grid.name.casefold().startswith((f"{wanted}@", f"{wanted}/"))
+    ]
+    if not fitting:
+        raise unknown_name("baseline", name, [grid.name for grid in grids][:100])
+    if _is_several_machines(fitting):
+        raise DlmarksError(
+            f"the baseline '{name}' fits several machines", fix=f"say which: {_listed(fitting)}"
+        )
+    return fitting
+
+
+def _nearest_cpus(grids: Sequence[Grid], notes: list[str]) -> dict[Grid, list[Grid]]:
+    """The CPU of the same run, else of the same host, else the only one there is."""
+    cpus = [grid for grid in grids if grid.setting.device == CPU]
+    by_place = defaultdict(list)
+    for cpu in cpus:
+        setting = cpu.setting
+        by_place[setting.host, setting.source].append(cpu)
+        if setting.host:
+            by_place[setting.host, ""].append(cpu)
+    is_ambiguous = _is_several_machines(cpus)
+    offered, undecided = {}, []
+    for grid in (grid for grid in grids if cpus and grid.setting.device != CPU):
+        host = grid.setting.host
+        near = by_place.get((host, grid.setting.source)) or by_place.get((host, ""))
+        if _is_several_machines(near) if near else is_ambiguous:
+            undecided.append(grid)
+        else:
+            offered[grid] = near or cpus
+    if undecided:
+        notes.append(
+            f"No speedups for {_listed(undecided)}: choose a --baseline from {_listed(cpus)}."
+        )
+    return offered
+
+
+def _is_several_machines(grids: Sequence[Grid]) -> bool:
+    return any(grid.setting.machine != grids[0].setting.machine for grid in grids)
+
+
+def _listed(grids: Sequence[Grid]) -> str:
+    more = len(grids) - _NAMES_IN_A_MESSAGE
+    names = ", ".join(grid.name for grid in grids[:_NAMES_IN_A_MESSAGE])
+    return f"{names} and {more} more" if more > 0 else names

@@ -1,0 +1,164 @@
+"""Comparing two sets of results, case by case: did anything get slower?"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from dlmarks.errors import DlmarksError
+from dlmarks.report.cells import Cell, Source
+from dlmarks.report.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.sources.loading import load_source
+
+Verdict = Literal["slower", "faster", "unchanged", "unclear", "no interval"]
+
+# Cases match on the first key. Each later one is used only where several would still match, so a
+# new driver may bring a new stack and the cases are compared all the same.
+_KEYS: Sequence[Callable[[Cell], Hashable]] = (
+    lambda c: (c.setting.device, c.software.framework, c.workload, c.setting.work, c.setting.ranks),
+    lambda c: c.setting.host,
+    lambda c: c.setting.label,
+    lambda c: c.setting.threads,
+    lambda c: c.software.version,
+    lambda c: c.software,
+    lambda c: c.setting.runtime,
+    lambda c: c.setting.model,
+    lambda c: c.setting,
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    old: Cell
+    new: Cell
+    # New time over old time.
+    ratio: Estimate
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class EnvironmentChange:
+    what: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Source
+    new: Source
+    threshold_percent: float
+    changes: list[Change]
+    overall: Estimate | None
+    overall_verdict: Verdict | None
+    environment: list[EnvironmentChange]
+    newly_failing: list[Cell]
+    newly_working: list[Cell]
+    still_failing: list[Cell]
+    only_old: list[Cell]
+    only_new: list[Cell]
+
+    @property
+    def is_regression(self) -> bool:
+        return "slower" in (self.overall_verdict, *(change.verdict for change in self.changes))
+
+
+def compare(old: str | Path, new: str | Path, threshold_percent: float = 5) -> Comparison:
+    """Each side is a run folder, a CSV file or `published:NAME`."""
+    return compare_sources(load_source(old), load_source(new), threshold_percent)
+
+
+def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> Comparison:
+    if not 0 <= threshold_percent < float("inf"):
+        raise DlmarksError(
+            f"a threshold of {threshold_percent}% makes no sense", fix="give 0 or more"
+        )
+    matches = list(_matches(old.cells, new.cells, _KEYS))
+    both = [(before, after) for before, after in matches if before and after]
+    if not both:
+        raise DlmarksError(
+            f"{old.name} and {new.name} have no case in common",
+            cause="cases match by device, framework, network, batch size, precision and mode",
+            fix="to set different devices side by side, use `dlmarks report --baseline DEVICE`",
+        )
+    changes = []
+    for before, after in both:
+        if before.ms and after.ms and before.counts and after.counts:
+            change = ratio(after.ms, before.ms)
+            changes.append(Change(before, after, change, judge(change, threshold_percent)))
+    overall = geometric_mean([change.ratio for change in changes]) if changes else None
+    return Comparison(
+        old,
+        new,
+        threshold_percent,
+        changes,
+        overall,
+        judge(overall, threshold_percent) if overall else None,
+        _environment_changes(both),
+        newly_failing=[after for before, after in both if before.counts and not after.counts],
+        newly_working=[after for before, after in both if after.counts and not before.counts],
+        still_failing=[after for before, after in both if not (before.counts or after.counts)],
+        only_old=[before for before, after in matches if before and not after],
+        only_new=[after for before, after in matches if after and not before],
+    )
+
+
+def judge(change: Estimate, threshold_percent: float) -> Verdict:
+    low, high, limit = change.low, change.high, 1 + threshold_percent / 100
+    if low is None or high is None:
+        return "no interval"
+    if low > limit:
+        return "slower"
+    if high < 1 / limit:
+        return "faster"
+    return "unchanged" if 1 / limit <= low and high <= limit else "unclear"
+
+
+def _matches(
+    old: Sequence[Cell], new: Sequence[Cell], keys: Sequence[Callable[[Cell], Hashable]]
+) -> Iterator[tuple[Cell | None, Cell | None]]:
+    groups: dict[Hashable, tuple[list[Cell], list[Cell]]] = defaultdict(lambda: ([], []))
+    for side, cells in enumerate((old, new)):
+        for cell in cells:
+            groups[keys[0](cell)][side].append(cell)
+    for before, after in groups.values():
+        if len(before) == len(after) == 1 and before[0].is_same_network(after[0]):
+            yield before[0], after[0]
+        elif before and after and keys[1:]:
+            yield from _matches(before, after, keys[1:])
+        else:
+            yield from ((cell, None) for cell in before)
+            yield from ((None, cell) for cell in after)
+
+
+def _environment_changes(pairs: Sequence[tuple[Cell, Cell]]) -> list[EnvironmentChange]:
+    frameworks: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    for before, after in pairs:
+        old, new = _facts(before), _facts(after)
+        for name in (name for name in old if name in new and old[name] != new[name]):
+            frameworks[name, old[name], new[name]][after.software.framework] = None
+    everyone = {after.software.framework for _, after in pairs}
+    return [
+        EnvironmentChange(
+            name if set(whose) == everyone else f"{name} of {', '.join(whose)}", old, new
+        )
+        for (name, old, new), whose in frameworks.items()
+    ]
+
+
+def _facts(cell: Cell) -> dict[str, str]:
+    """What one side does not know is not a change."""
+    setting, software = cell.setting, cell.software
+    facts = {
+        **{
+            name: getattr(setting, name)
+            for name in ("host", "model", "label", "driver", "runtime", "threads")
+        },
+        "software generation": setting.published or ("measured by dlmarks" if cell.run else None),
+        "framework version": software.version,
+        "CUDA": software.cuda,
+        "cuDNN": software.cudnn,
+        **cell.environment,
+    }
+    return {name: str(value) for name, value in facts.items() if value}

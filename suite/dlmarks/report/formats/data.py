@@ -1,0 +1,174 @@
+"""A report as JSON and CSV. Scripts rely on these keys: add to them, rename none."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dlmarks.report.aggregates import Span
+from dlmarks.report.cells import (
+    Cell,
+    effective_tflops,
+    samples_per_second,
+)
+from dlmarks.report.estimates import Estimate
+from dlmarks.report.formats.spreadsheet import csv_text
+from dlmarks.report.grids import Grid
+from dlmarks.report.model import Report
+
+FORMAT_VERSION = 1
+_LEADING_COLUMNS = ("device", "framework", "network", "batch", "ms", "ms_low", "ms_high")
+
+Fields = dict[str, Any]
+
+
+def report_document(report: Report) -> Fields:
+    return {
+        "format_version": FORMAT_VERSION,
+        **{name: list(rows(report)) for name, rows in DATA_TABLES.items()},
+        "not_run": [key.model_dump() for source in report.sources for key in source.not_run],
+        "sources": [{"name": source.name, "credit": source.credit} for source in report.sources],
+        "warnings": report.warnings,
+        "notes": report.notes,
+    }
+
+
+def json_text(document: Fields) -> str:
+    """One entry a line: easy to read and to grep, and much faster to write than indented JSON."""
+    entries = []
+    for key, value in document.items():
+        is_list = value and isinstance(value, list)
+        body = (
+            "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+            if is_list
+            else json.dumps(value)
+        )
+        entries.append(f' "{key}": {body}')
+    return "{\n" + ",\n".join(entries) + "\n}"
+
+
+def report_json(report: Report) -> str:
+    return json_text(report_document(report))
+
+
+def report_csv(report: Report, table: str = "cells") -> str:
+    rows = list(DATA_TABLES[table](report))
+    names = list(rows[0]) if rows else list(_LEADING_COLUMNS)
+    leading = [name for name in _LEADING_COLUMNS if name in names]
+    return csv_text(list(dict.fromkeys([*leading, *names])), rows)
+
+
+def interval_fields(name: str, estimate: Estimate | None) -> Fields:
+    return {
+        name: estimate.value if estimate else None,
+        f"{name}_low": estimate.low if estimate else None,
+        f"{name}_high": estimate.high if estimate else None,
+    }
+
+
+def key_fields(cell: Cell) -> Fields:
+    return {**vars(cell.setting), **vars(cell.software), **vars(cell.workload)}
+
+
+def _time_fields(ms: Estimate | None, cell: Cell) -> Fields:
+    return {
+        **interval_fields("ms", ms),
+        "samples_per_s": samples_per_second(ms, cell.workload) if ms else None,
+        "tflops": effective_tflops(ms, cell) if ms else None,
+    }
+
+
+def _grid_fields(grid: Grid) -> Fields:
+    return {**vars(grid.setting), "name": grid.name}
+
+
+def _baseline_fields(baseline: Grid) -> Fields:
+    setting = baseline.setting
+    return {
+        "baseline": baseline.name,
+        "baseline_cores": setting.cores,
+        "baseline_node_cores": setting.node_cores,
+    }
+
+
+def _cells(report: Report) -> Iterator[Fields]:
+    for cell in report.cells:
+        yield {
+            **key_fields(cell),
+            "network_title": report.titles[cell.workload.network],
+            "status": cell.status,
+            "reason": cell.reason,
+            "processes": cell.processes,
+            **_time_fields(cell.ms, cell),
+            **interval_fields("forward_ms", cell.forward_ms),
+            "first_step_ms": cell.first_step_ms,
+            "parameters": cell.parameters,
+            "macs": cell.macs,
+            "logits_error": cell.logits_error,
+            "gradient_error": cell.gradient_error,
+            "cpu_steal": cell.cpu_steal,
+            "run": cell.run,
+            "log": cell.log,
+            "rerun": cell.rerun,
+        }
+
+
+def _geomeans(report: Report) -> Iterator[Fields]:
+    for mean in report.geomeans:
+        yield {
+            **_grid_fields(mean.grid),
+            **vars(mean.workload),
+            **_time_fields(mean.ms, mean.cells[0]),
+            **interval_fields("forward_ms", mean.forward_ms),
+            "frameworks": mean.frameworks,
+        }
+
+
+def _speedups(report: Report) -> Iterator[Fields]:
+    for speedup in report.speedups:
+        yield {
+            **_grid_fields(speedup.grid),
+            **vars(speedup.workload),
+            **interval_fields("speedup", speedup.speedup),
+            "frameworks": speedup.frameworks,
+            **_baseline_fields(speedup.baseline),
+            "across_versions": any(pair.is_across_versions for pair in speedup.pairs),
+        }
+
+
+def _ranges(report: Report) -> Iterator[Fields]:
+    for matchup in report.matchups:
+        spans: list[tuple[str, str | None, Span]] = [
+            ("averaged", None, matchup.averaged),
+            ("all-pairs", None, matchup.over_all_pairs),
+            *(("framework", name, span) for name, span in matchup.by_framework.items()),
+        ]
+        across = {p.cell.software.framework for p in matchup.pairs if p.is_across_versions}
+        for kind, framework, span in spans:
+            yield {
+                **_grid_fields(matchup.grid),
+                "kind": kind,
+                "framework": framework,
+                **interval_fields("min", span.lowest),
+                **interval_fields("max", span.highest),
+                **_baseline_fields(matchup.baseline),
+                "across_versions": framework in across if framework else bool(across),
+            }
+
+
+def _best(report: Report) -> Iterator[Fields]:
+    for best in report.best:
+        yield {
+            **key_fields(best.cell),
+            "name": best.grid.name,
+            **_time_fields(best.cell.ms, best.cell),
+            "tied_with": best.grid.rows[best.tied_with.software] if best.tied_with else None,
+        }
+
+
+DATA_TABLES: dict[str, Callable[[Report], Iterator[Fields]]] = {
+    "cells": _cells,
+    "geomeans": _geomeans,
+    "speedups": _speedups,
+    "ranges": _ranges,
+    "best": _best,
+}

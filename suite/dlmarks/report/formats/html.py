@@ -1,0 +1,51 @@
+"""A report as one page that needs no network, script or other file."""
+
+import base64
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from dlmarks.report import findings
+from dlmarks.report.charts import study_charts
+from dlmarks.report.formats.figures import colours_of, draw
+from dlmarks.report.model import Report
+from dlmarks.report.numbers import span_text
+from dlmarks.report.table import printable
+from dlmarks.report.tables import baseline_name, describe_grid, study_tables
+
+_CARDS = 6
+
+
+def report_html(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # A macro's result is a subclass of str that must stay marked as safe.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    # The two short overviews go side by side, above the figures that open them up.
+    charts = sorted(study_charts(report), key=lambda chart: bool(chart.groups[0][0]))
+    colours = colours_of(charts)
+    ranked = findings.ranked_matchups(report)
+    return environment.get_template("page.html.j2").render(
+        answer=findings.answer(report),
+        trust=findings.trust(report),
+        cards=[
+            (m.grid.name, describe_grid(m.grid), span_text(m.averaged), baseline_name(m.baseline))
+            for m in (ranked[:_CARDS] if len(ranked) > 1 else [])
+        ],
+        figures=[
+            (chart, base64.b64encode(draw(chart, colours, "svg")).decode()) for chart in charts
+        ],
+        tables=study_tables(report),
+        verification=findings.verification_table(report),
+        problems=findings.problems(report),
+        warnings=report.warnings,
+        notes=report.notes,
+        origins=[findings.origin_of(source) for source in report.sources],
+        version=version("dlmarks"),
+    )

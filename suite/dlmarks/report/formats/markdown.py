@@ -1,0 +1,59 @@
+"""A report as GitHub-flavoured Markdown."""
+
+import re
+from collections.abc import Iterable
+
+from dlmarks.report.findings import answer, problems, trust
+from dlmarks.report.model import Report
+from dlmarks.report.table import Entry, Table, printable
+from dlmarks.report.tables import study_tables
+
+# Whatever could start markup, HTML, mathematics, a list or an automatic link.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$@]|^[-+=](?=.)|:(?=//)|(?<=www)\.|(?<=^\d)[.)](?= )")
+
+
+def escaped(text: str) -> str:
+    return _ACTIVE.sub(r"\\\g<0>", printable(text))
+
+
+def report_markdown(report: Report) -> str:
+    headline, *rest = answer(report)
+    parts = [f"# {escaped(headline)}", escaped(" ".join([*rest, *trust(report)]))]
+    parts += map(table_markdown, study_tables(report))
+    failures = (
+        "; ".join([problem.title, *(f"{name}: {text}" for name, text in problem.facts.items())])
+        for problem in problems(report)
+    )
+    credits = (f"{source.name}: {source.credit}" for source in report.sources if source.credit)
+    parts += [
+        list_markdown("Warnings", [*failures, *report.warnings]),
+        list_markdown("Notes", report.notes),
+        list_markdown("Sources", credits),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def table_markdown(table: Table) -> str:
+    rules = [":--"] * table.labels + ["--:"] * (len(table.headers) - table.labels)
+    rows = [map(escaped, table.headers), rules, *(map(_entry, row.entries) for row in table.rows)]
+    footnotes = (
+        f"<sup>{n}</sup> {escaped(note)}" for n, note in enumerate(table.footnotes, start=1)
+    )
+    parts = [
+        f"## {escaped(table.title)}",
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        "<br>\n".join(filter(None, [escaped(" ".join(table.legend)), *footnotes])),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def list_markdown(title: str, items: Iterable[str]) -> str:
+    lines = "\n".join(f"- {escaped(item)}" for item in items)
+    return f"## {title}\n\n{lines}" if lines else ""
+
+
+def _entry(entry: Entry) -> str:
+    text = f"**{escaped(entry.text)}**" if entry.is_best else escaped(entry.text)
+    marks = f"<sup>{','.join(map(str, entry.marks))}</sup>" if entry.marks else ""
+    details = "".join(f"<br><sub>{escaped(detail)}</sub>" for detail in entry.details)
+    return text + marks + details

@@ -1,0 +1,1 @@
+"""Where cells come from: run folders, table files and published tables."""

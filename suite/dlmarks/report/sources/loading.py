@@ -1,0 +1,89 @@
+"""Opening sources by name, so that no measurement is counted twice."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dlmarks.catalog.lookup import locate
+from dlmarks.catalog.published import load_published
+from dlmarks.errors import DlmarksError
+from dlmarks.progress import count_of
+from dlmarks.report.cells import Cell, Source
+from dlmarks.report.sources.runs import load_run
+from dlmarks.report.sources.table_file import load_table
+from dlmarks.results.run_folder import MANIFEST
+
+PUBLISHED = "published:"
+
+
+def load_source(name: str | Path) -> Source:
+    if isinstance(name, str) and name.lower().startswith(PUBLISHED):
+        return _load_published(name[len(PUBLISHED) :])
+    path = Path(name)
+    if path.is_dir():
+        return load_run(path)
+    if not path.exists():
+        raise DlmarksError(
+            f"there is no run folder or table {path}",
+            fix="give a run folder, a CSV file or published:NAME (see `dlmarks list published`)",
+        )
+    return load_run(path.parent) if path.name == MANIFEST else load_table(path)
+
+
+def load_sources(names: Sequence[str | Path]) -> list[Source]:
+    sources = [load_source(name) for name in dict.fromkeys(names)]
+    if len(sources) > 1:
+        _drop_copies(sources)
+    return sources
+
+
+def _load_published(name: str) -> Source:
+    path = locate("published table", name)
+    table = load_published(path)
+    source = load_table(path.with_suffix(".csv"))
+    source.name, source.credit = PUBLISHED + table.name, table.credit
+    source.notes += [f"{table.name}: {note}" for note in table.notes]
+    source.cells = [
+        replace(
+            c,
+            setting=replace(
+                c.setting,
+                model=table.models[c.setting.device],
+                source=source.name,
+                published=table.generation,
+            ),
+        )
+        for c in source.cells
+    ]
+    return source
+
+
+def _drop_copies(sources: Sequence[Source]) -> None:
+    """Run folders and published tables know more than a CSV copy of them, so they are kept."""
+    owners: dict[Hashable, Source] = {}
+    for source in sorted(sources, key=lambda s: (not (s.manifest or s.credit), -len(s.cells))):
+        whole = frozenset(map(_measurement, source.cells))
+        kept, copied_from = [], None
+        for cell in source.cells:
+            # Equal times alone prove nothing, unless the whole table is the same.
+            identity = (
+                (cell.run, replace(cell.setting, source=""), _measurement(cell))
+                if cell.run
+                else whole
+            )
+            owner = owners.setdefault(identity, source)
+            if owner is source:
+                kept.append(cell)
+            else:
+                copied_from = owner
+        if copied_from:
+            copies = count_of(len(source.cells) - len(kept), "cell")
+            source.notes.append(
+                f"{source.name} repeats {copies} of {copied_from.name}, counted once."
+            )
+            source.cells = kept
+
+
+def _measurement(cell: Cell) -> Hashable:
+    where = (cell.setting.host, cell.setting.device, cell.setting.label, cell.setting.work)
+    return (where, cell.software, cell.workload, cell.ms.value if cell.ms else None)

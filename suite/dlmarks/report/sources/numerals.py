@@ -1,0 +1,80 @@
+"""Numbers as people write them: 1187, 1,187, 1.187,5 or 1 187."""
+
+import re
+from collections.abc import Iterable
+
+# Outside these, a value is a mistake, and products of such values could overflow.
+_SMALLEST, _LARGEST = 1e-9, 1e15
+_OTHER = {".": ",", ",": "."}
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?([eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, group in _OTHER.items()
+}
+
+
+class Numerals:
+    """Reads one file's numbers. Those that can be read only one way settle the others."""
+
+    def __init__(self, numbers: Iterable[tuple[int, str]], delimiter: str) -> None:
+        # For each decimal mark, the first number that proves it.
+        self._proof: dict[str, tuple[int, str]] = {}
+        for line, text in numbers:
+            if "." in text or "," in text:
+                readings = _readings(text)
+                if len(readings) == 1:
+                    self._proof.setdefault(next(iter(readings)), (line, text))
+        # Semicolons come from countries with either custom, so they imply none.
+        self._mark = next(iter(self._proof), None if delimiter == ";" else ".")
+        if len(self._proof) > 1:
+            self._mark = min(self._proof, key=self._proof.__getitem__)
+
+    def positive(self, text: str) -> float:
+        """Raises ValueError with the cause."""
+        readings = _readings(text)
+        if not readings:
+            raise ValueError(f"'{text}' is not a number")
+        if self._mark is None and len(set(readings.values())) > 1:
+            low, high = sorted(readings.values())
+            raise ValueError(
+                f"'{text}' could be {low:g} or {high:.0f}; write it with no thousands separator, "
+                "or with a fourth decimal"
+            )
+        if self._mark and self._mark not in readings:
+            line, proof = self._proof[self._mark]
+            raise ValueError(f"'{text}' has another decimal mark than '{proof}' on line {line}")
+        return _in_range(readings[self._mark or next(iter(readings))], text)
+
+
+def whole_number(text: str) -> int:
+    """Only one reading of 1,024 is whole, so this needs no help from the rest of the file."""
+    readings = _readings(text)
+    whole = {value for value in readings.values() if value.is_integer()}
+    if not whole:
+        raise ValueError(f"'{text}' is not a whole number")
+    if len(whole) > 1:
+        raise ValueError(
+            f"'{text}' could be {min(whole):.0f} or {max(whole):.0f}; write only digits"
+        )
+    return int(_in_range(whole.pop(), text))
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that fits."""
+    text = _SPACED_THOUSANDS.sub("", text).replace("\u2212", "-")
+    return {
+        mark: float(text.replace(_OTHER[mark], "").replace(mark, "."))
+        for mark, form in _FORMS.items()
+        if form.fullmatch(text)
+    }
+
+
+def _in_range(value: float, text: str) -> float:
+    if value <= 0:
+        raise ValueError(f"'{text}' is {'negative' if value < 0 else 'zero'}")
+    if not _SMALLEST <= value <= _LARGEST:
+        raise ValueError(f"'{text}' is out of range")
+    return value

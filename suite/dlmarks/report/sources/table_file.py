@@ -1,0 +1,243 @@
+"""From a table file, long or wide, to cells."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from dlmarks.catalog.lookup import shipped_gpus
+from dlmarks.errors import DlmarksError, suggestion
+from dlmarks.progress import count_of
+from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
+from dlmarks.report.estimates import Estimate
+from dlmarks.report.formats.spreadsheet import unguarded
+from dlmarks.report.sources import columns
+from dlmarks.report.sources.delimited import Delimited, read_delimited
+from dlmarks.report.sources.numerals import Numerals, whole_number
+from dlmarks.results.records import TIMED, Status
+
+_NO_RESULT = {"", "-", "--", "\u2013", "\u2014", "n/a", "n.a.", "na", "#n/a", "nan", "none", "null"}
+_OUT_OF_MEMORY = {"oom", "out of memory", "out-of-memory"}
+_SUMMARY_ROWS = {"geometricmean", "geometricaverage", "geomean", "mean", "average", "total"}
+_STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SETTING_FIELDS = [field.name for field in fields(Setting)]
+_UNIT = re.compile(r"(?<=\d)\s*ms$", re.IGNORECASE)
+
+Fields = dict[str, str]
+Value = TypeVar("Value")
+
+
+def load_table(path: Path) -> Source:
+    return _TableReader(path, read_delimited(path, columns.header_score)).read()
+
+
+class _TableReader:
+    def __init__(self, path: Path, table: Delimited) -> None:
+        self._path = path
+        self._table = table
+        try:
+            self._columns = columns.read_header(table.header)
+        except ValueError as error:
+            raise DlmarksError(
+                f"{path}:{table.header_line}: {error}",
+                fix="use the columns device,framework,network,batch,ms, or device,framework and "
+                "one for each network",
+            ) from None
+        self._source = Source(str(path))
+        # What was passed over or assumed, and on which lines.
+        self._remarks: dict[str, list[int]] = defaultdict(list)
+        self._settings: dict[tuple[str | None, ...], Setting] = {}
+        self._spellings = {name: name for name in ("cpu", *(gpu.name for gpu in shipped_gpus()))}
+        times = [index for name, index in self._columns.fields.items() if name in columns.TIMES]
+        times += [column.index for column in self._columns.networks]
+        self._numerals = Numerals(
+            (
+                (line, _UNIT.sub("", row[i]))
+                for line, row in table.rows
+                for i in times
+                if i < len(row)
+            ),
+            table.delimiter,
+        )
+
+    def read(self) -> Source:
+        first_seen: dict[tuple[Setting, Software, Workload], tuple[int, Cell]] = {}
+        for line, row in self._table.rows:
+            try:
+                for cell in filter(None, (self._cell(line, f) for f in self._results(line, row))):
+                    key = (cell.setting, cell.software, cell.workload)
+                    first_line, first = first_seen.setdefault(key, (line, cell))
+                    if first is cell:
+                        self._source.cells.append(cell)
+                    elif first == cell:
+                        self._remarks["a repeated result was counted once"].append(line)
+                    else:
+                        raise ValueError(
+                            f"line {first_line} gives another result for {cell.setting.device}, "
+                            f"{cell.software.framework}, {cell.workload.network}; if both are "
+                            "right, tell them apart with a host, label or version column"
+                        )
+            except ValueError as error:
+                raise DlmarksError(f"{self._path}:{line}: {error}") from None
+        if not self._source.cells:
+            raise DlmarksError(f"{self._path}:{self._table.header_line}: the table has no results")
+        self._add_notes()
+        return self._source
+
+    def _add_notes(self) -> None:
+        notes = self._source.notes
+        if self._columns.unused:
+            notes.append(f"{self._path}: columns not used: {', '.join(self._columns.unused)}.")
+        for remark, found in self._remarks.items():
+            lines = list(dict.fromkeys(found))
+            listed = ", ".join(map(str, lines[:8])) + (", ..." if len(lines) > 8 else "")
+            notes.append(f"{self._path}: {remark} on {count_of(len(lines), 'line')} ({listed}).")
+
+    def _results(self, line: int, row: list[str]) -> Iterator[Fields]:
+        """One for a row of the long layout; one for each network in the wide layout."""
+        header = self._table.header
+        if row == header:
+            return
+        if row[0].startswith("#") or not any(row[1:]):
+            self._remarks["text that is no result was passed over"].append(line)
+            return
+        if any(row[len(header) :]) or len(row) <= max(self._columns.fields.values()):
+            raise ValueError(
+                f"it has {len(row)} cells and the header has {len(header)}; a cell that holds "
+                f"{self._table.delimiter!r} must be in quotation marks"
+            )
+        row = row + [""] * (len(header) - len(row))
+        if any(row[index] for index in self._columns.unnamed):
+            self._remarks["a column with no heading was not used"].append(line)
+        given = {name: unguarded(row[i]) for name, i in self._columns.fields.items() if row[i]}
+        if columns.squeezed(given.get("framework") or given.get("device", "")) in _SUMMARY_ROWS:
+            self._remarks["a summary row was passed over"].append(line)
+        elif not self._columns.networks:
+            yield given
+        else:
+            for column in self._columns.networks:
+                batch = {"batch": str(column.batch)} if column.batch is not None else {}
+                yield given | batch | {"network": column.network, "ms": row[column.index]}
+
+    def _cell(self, line: int, given: Fields) -> Cell | None:
+        for required in ("device", "framework", "network"):
+            if required not in given:
+                raise ValueError(f"the {required} is empty")
+        status = self._status(given)
+        if not status:
+            self._remarks["a result is missing"].append(line)
+            return None
+        known = columns.known_networks().get(columns.squeezed(given["network"]))
+        # An export names its networks exactly, and they may be a user's own.
+        is_export = "network_title" in given
+        name = known.name if known and not is_export else self._spelling(given["network"])
+        self._source.titles.setdefault(
+            name, given.get("network_title", known.title if known else name)
+        )
+        batch = _parsed(given, "batch", whole_number)
+        if not batch:
+            if not known or "batch" in self._columns.fields:
+                raise ValueError(f"the batch size of {name} is not given")
+            batch = known.batch
+            self._remarks[f"{name} was taken at its usual batch of {batch}"].append(line)
+        processes = (
+            0 if given.get("processes") == "0" else _parsed(given, "processes", whole_number)
+        )
+        is_timed = status in TIMED
+        return Cell(
+            setting=self._setting(given),
+            software=Software(
+                given["framework"].lower(), *map(given.get, ("version", "stack", "cuda", "cudnn"))
+            ),
+            workload=Workload(name, batch),
+            status=status,
+            processes=processes,
+            ms=self._estimate(given, "ms", processes) if is_timed else None,
+            forward_ms=self._estimate(given, "forward_ms", processes) if is_timed else None,
+            first_step_ms=self._time(given, "first_step_ms"),
+            parameters=_parsed(given, "parameters", whole_number),
+            macs=_parsed(given, "macs", whole_number) or (known.macs if known else None),
+            logits_error=_parsed(given, "logits_error", _fraction),
+            gradient_error=_parsed(given, "gradient_error", _fraction),
+            cpu_steal=_parsed(given, "cpu_steal", _fraction),
+            reason=given.get("reason"),
+            log=given.get("log"),
+            rerun=given.get("rerun"),
+            run=given.get("run"),
+        )
+
+    def _status(self, given: Fields) -> Status | None:
+        time = given.get("ms", "").lower()
+        if time in _OUT_OF_MEMORY:
+            return "out-of-memory"
+        has_time = time not in _NO_RESULT
+        if "status" not in given:
+            return "imported" if has_time else None
+        status = _STATUSES.get(given["status"].lower())
+        if not status:
+            raise ValueError(
+                f"unknown status '{given['status']}'; {suggestion(given['status'], _STATUSES)}"
+            )
+        if has_time != (status in TIMED):
+            raise ValueError(
+                f"the status is {status}, but there is {'a' if has_time else 'no'} time"
+            )
+        return status
+
+    def _setting(self, given: Fields) -> Setting:
+        key = tuple(map(given.get, _SETTING_FIELDS))
+        if key not in self._settings:
+            values: dict[str, Any] = {
+                name: given[name] for name in _SETTING_FIELDS if name in given
+            }
+            for name in {"runtime", "precision", "mode", "step", "feed"} & set(values):
+                values[name] = values[name].lower()
+            for name in {"threads", "ranks", "cores", "node_cores"} & set(values):
+                values[name] = _parsed(given, name, whole_number)
+            values["quick"] = _parsed(given, "quick", _boolean) or False
+            values["device"] = self._spelling(given["device"])
+            # In anything but an export, a column of that name is a citation.
+            if "run" not in self._columns.fields or "source" not in given:
+                values["source"] = self._source.name
+            self._settings[key] = Setting(**values)
+        return self._settings[key]
+
+    def _spelling(self, name: str) -> str:
+        """Names that differ only in case are one name, spelt as it first was."""
+        return self._spellings.setdefault(name.casefold(), name)
+
+    def _time(self, given: Fields, name: str) -> float | None:
+        if given.get(name, "").lower() in _NO_RESULT:
+            return None
+        return _parsed(given, name, lambda text: self._numerals.positive(_UNIT.sub("", text)))
+
+    def _estimate(self, given: Fields, name: str, processes: int | None) -> Estimate | None:
+        value, low, high = (self._time(given, name + suffix) for suffix in ("", "_low", "_high"))
+        if not (low or high):
+            return Estimate(value) if value else None
+        if not (value and low and high and low <= value <= high):
+            raise ValueError(f"{name} must lie between {name}_low and {name}_high")
+        return Estimate.of_interval(value, low, high, processes)
+
+
+def _parsed(given: Fields, name: str, parse: Callable[[str], Value]) -> Value | None:
+    try:
+        return parse(given[name]) if name in given else None
+    except ValueError as error:
+        column = given["network"] if name == "ms" else name
+        raise ValueError(f"{column}: {error}") from None
+
+
+def _fraction(text: str) -> float:
+    if not re.fullmatch(r"\d{1,30}([.,]\d*)?([eE][+-]?\d{1,2})?", text, re.ASCII):
+        raise ValueError(f"'{text}' is not a number")
+    return float(text.replace(",", "."))
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f"'{text}' is neither true nor false")
+    return _BOOLEANS[text.lower()]

@@ -1,0 +1,50 @@
+"""A table as text, ready for any format to lay out."""
+
+import re
+from dataclasses import dataclass, field
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
+
+
+def printable(text: str) -> str:
+    """Labels come from files. They may not break a line or send commands to a terminal."""
+    return _CONTROLS.sub(" ", text)
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    # Set in a smaller line below the text.
+    details: tuple[str, ...] = ()
+    # Numbers of the table's footnotes.
+    marks: tuple[int, ...] = ()
+    is_best: bool = False
+
+
+NOTHING = Entry("-")
+
+
+@dataclass(frozen=True)
+class Row:
+    entries: list[Entry]
+    # A row that sums up those above it.
+    is_summary: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    headers: list[str]
+    rows: list[Row] = field(default_factory=list)
+    # How many leading columns hold words; the rest hold numbers.
+    labels: int = 1
+    legend: list[str] = field(default_factory=list)
+    footnotes: list[str] = field(default_factory=list)
+
+    def mark(self, *notes: str) -> tuple[int, ...]:
+        self.footnotes += [note for note in dict.fromkeys(notes) if note not in self.footnotes]
+        return tuple(sorted({self.footnotes.index(note) + 1 for note in notes}))
+
+    @property
+    def first_summary(self) -> Row | None:
+        return next((row for row in self.rows if row.is_summary), None)

@@ -1,0 +1,220 @@
+"""The study's tables: one for each device, then the ranges of speedups, then the best times."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from dlmarks.progress import count_of
+from dlmarks.report.aggregates import Geomean, Matchup, Pair, Span
+from dlmarks.report.cells import Cell, Software, Workload, effective_tflops, samples_per_second
+from dlmarks.report.estimates import Estimate
+from dlmarks.report.grids import Grid
+from dlmarks.report.model import Report
+from dlmarks.report.numbers import significant, span_text, with_margin
+from dlmarks.report.table import NOTHING, Entry, Row, Table
+
+
+def study_tables(report: Report) -> list[Table]:
+    tables = [*device_tables(report), _speedup_table(report), _best_table(report)]
+    return [table for table in tables if table.rows]
+
+
+def device_tables(report: Report) -> list[Table]:
+    means, matchups = defaultdict(list), defaultdict(list)
+    for mean in report.geomeans:
+        means[mean.grid].append(mean)
+    for matchup in report.matchups:
+        matchups[matchup.grid].append(matchup)
+    return [_DeviceTable(grid, report, matchups[grid]).build(means[grid]) for grid in report.grids]
+
+
+def describe_grid(grid: Grid) -> str:
+    setting = grid.setting
+    facts = [
+        setting.model,
+        count_of(setting.threads, "thread") if setting.threads else None,
+        f"driver {setting.driver}" if setting.driver else None,
+        f"host {setting.host}" if setting.host else None,
+        setting.label,
+        setting.runtime,
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def baseline_name(baseline: Grid) -> str:
+    cores = baseline.setting.cores
+    return f"{baseline.name} ({count_of(cores, 'core')})" if cores else baseline.name
+
+
+def version_notes(pairs: Iterable[Pair]) -> list[str]:
+    def version(cell: Cell) -> str:
+        era = cell.setting.published
+        return cell.software.version or (f"as published ({era})" if era else "of unknown version")
+
+    notes = (
+        f"Not hardware alone: {pair.cell.software.framework} {version(pair.cell)} against "
+        f"{pair.baseline.software.framework} {version(pair.baseline)}."
+        for pair in pairs
+        if pair.is_across_versions
+    )
+    return list(dict.fromkeys(notes))
+
+
+class _DeviceTable:
+    def __init__(self, grid: Grid, report: Report, matchups: Sequence[Matchup]) -> None:
+        self._grid = grid
+        self._matchups = matchups
+        self._frameworks = {row.framework for row in grid.rows}
+        headers = ["ms per batch", *map(report.heading, grid.columns)]
+        headers += [f"over {matchup.baseline.name}" for matchup in matchups]
+        title = ": ".join(filter(None, [grid.name, describe_grid(grid)]))
+        self._table = Table(title, headers, legend=_legend(grid))
+
+    def build(self, means: Sequence[Geomean]) -> Table:
+        self._add_software_rows()
+        spans = [self._span(m.averaged, m.pairs) for m in self._matchups]
+        times = {
+            m.workload: Entry(
+                with_margin(m.ms), _rates(m.ms, m.cells[0]), self._coverage(m.frameworks)
+            )
+            for m in means
+        }
+        self._add("geometric mean", times, spans, is_summary=True)
+        forward = {
+            m.workload: Entry(with_margin(m.forward_ms), marks=self._coverage(m.frameworks))
+            for m in means
+            if m.forward_ms
+        }
+        if forward:
+            self._add("forward alone", forward, is_summary=True)
+        for matchup in self._matchups:
+            speedups = {
+                s.workload: Entry(
+                    with_margin(s.speedup, "x"),
+                    marks=self._coverage(s.frameworks) + self._table.mark(*version_notes(s.pairs)),
+                )
+                for s in matchup.speedups
+            }
+            self._add(f"speedup over {baseline_name(matchup.baseline)}", speedups, is_summary=True)
+        return self._table
+
+    def _add_software_rows(self) -> None:
+        grid = self._grid
+        fastest = {
+            workload: min((c.ms.value for c in column.values() if c.ms and c.counts), default=None)
+            for workload, column in grid.columns.items()
+            if len(column) > 1
+        }
+        pairs: list[dict[Software, list[Pair]]] = [defaultdict(list) for _ in self._matchups]
+        for found, matchup in zip(pairs, self._matchups, strict=True):
+            for pair in matchup.pairs:
+                found[pair.cell.software].append(pair)
+        for software, label in grid.rows.items():
+            entries = {
+                workload: _cell_entry(column[software], fastest.get(workload))
+                for workload, column in grid.columns.items()
+                if software in column
+            }
+            spans = [
+                self._span(Span.of(p.speedup for p in own), own)
+                if (own := found[software])
+                else NOTHING
+                for found in pairs
+            ]
+            self._add(label, entries, spans)
+
+    def _add(
+        self,
+        label: str,
+        entries: Mapping[Workload, Entry],
+        spans: Sequence[Entry] = (),
+        *,
+        is_summary: bool = False,
+    ) -> None:
+        middle = (entries.get(workload, NOTHING) for workload in self._grid.columns)
+        last = spans or [Entry("")] * len(self._matchups)
+        self._table.rows.append(Row([Entry(label), *middle, *last], is_summary))
+
+    def _span(self, span: Span, pairs: Sequence[Pair]) -> Entry:
+        return Entry(span_text(span), marks=self._table.mark(*version_notes(pairs)))
+
+    def _coverage(self, frameworks: Sequence[str]) -> tuple[int, ...]:
+        if set(frameworks) == self._frameworks:
+            return ()
+        return self._table.mark(f"Over {', '.join(frameworks)} only.")
+
+
+def _cell_entry(cell: Cell, fastest: float | None) -> Entry:
+    if not cell.ms:
+        return Entry(cell.status)
+    if not cell.counts:
+        return Entry(f"{cell.status} {with_margin(cell.ms)}")
+    return Entry(with_margin(cell.ms), _rates(cell.ms, cell), is_best=cell.ms.value == fastest)
+
+
+def _rates(ms: Estimate, cell: Cell) -> tuple[str, ...]:
+    tflops = effective_tflops(ms, cell)
+    samples = f"{significant(samples_per_second(ms, cell.workload))} samples/s"
+    return (samples, f"{significant(tflops)} TFLOP/s") if tflops else (samples,)
+
+
+def _legend(grid: Grid) -> list[str]:
+    setting, cells = grid.setting, list(grid.cells)
+    step = setting.step.replace("-", " + ").capitalize()
+    lines = [f"{step} in {setting.precision}; batch size in brackets."]
+    if setting.published:
+        lines.append(f"Published, from another software generation: {setting.published}.")
+    if not any(cell.run or cell.status == "verified" for cell in cells):
+        lines.append("Imported, so not verified by dlmarks.")
+    else:
+        verified = sum(cell.status == "verified" for cell in cells)
+        lines.append(f"{verified} of {count_of(len(cells), 'cell')} verified against float64.")
+    counts = sorted({cell.processes for cell in cells if cell.processes})
+    if any(cell.ms and cell.ms.variance is not None for cell in cells):
+        spread = " to ".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))
+        lines.append(f"± is the 95% interval{f' over {spread} fresh processes' if counts else ''}.")
+    elif counts == [1]:
+        lines.append("One process a cell, so no intervals.")
+    if setting.quick:
+        lines.append("Quick run: a check that all works, not a result to publish.")
+    return lines
+
+
+def _speedup_table(report: Report) -> Table:
+    headers = ["device", "over", "averaged over frameworks", "all pairs", "pairs"]
+    table = Table("Range of speedups", headers, labels=2)
+    table.legend.append(
+        "Lowest and highest over the networks, and over all framework and network pairs."
+    )
+    for matchup in report.matchups:
+        entries = [
+            Entry(matchup.grid.name, marks=table.mark(*version_notes(matchup.pairs))),
+            Entry(baseline_name(matchup.baseline)),
+            Entry(span_text(matchup.averaged, margins=True)),
+            Entry(span_text(matchup.over_all_pairs, margins=True)),
+            Entry(str(len(matchup.pairs))),
+        ]
+        table.rows.append(Row(entries))
+    return table
+
+
+def _best_table(report: Report) -> Table:
+    headers = ["device", "network", "fastest", "ms per batch", "samples/s", "TFLOP/s"]
+    table = Table("Best times", headers, labels=3)
+    table.legend.append(
+        "TFLOP/s is effective: six operations for each forward multiply-accumulate."
+    )
+    for best in report.best:
+        cell, rival = best.cell, best.tied_with
+        assert cell.ms
+        tie = [f"Not clearly ahead of {best.grid.rows[rival.software]}."] if rival else []
+        tflops = effective_tflops(cell.ms, cell)
+        entries = [
+            Entry(best.grid.name),
+            Entry(report.heading(cell.workload)),
+            Entry(best.grid.rows[cell.software], marks=table.mark(*tie)),
+            Entry(with_margin(cell.ms)),
+            Entry(significant(samples_per_second(cell.ms, cell.workload))),
+            Entry(significant(tflops)) if tflops else NOTHING,
+        ]
+        table.rows.append(Row(entries))
+    return table

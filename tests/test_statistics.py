@@ -1,0 +1,103 @@
+"""Properties of the estimates, and seeded simulations of what the intervals promise."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
+from dlmarks.report.comparison import compare_sources
+from dlmarks.report.estimates import Estimate, geometric_mean, ratio
+
+TRIALS = 20_000
+times = st.floats(1e-3, 1e6)
+samples = st.lists(times, min_size=2, max_size=8)
+estimates = samples.map(Estimate.of_processes)
+
+
+@given(samples, st.floats(1e-3, 1e3))
+def test_the_unit_does_not_matter(medians, scale):
+    one, other = (Estimate.of_processes([k * m for m in medians]) for k in (1, scale))
+    assert other.value == pytest.approx(scale * one.value)
+    assert other.factor == pytest.approx(one.factor)
+    assert one.low <= one.value <= one.high
+
+
+@given(estimates, estimates)
+def test_swapping_the_sides_inverts_a_ratio(a, b):
+    assert ratio(a, b).value * ratio(b, a).value == pytest.approx(1)
+    assert ratio(a, b).low * ratio(b, a).high == pytest.approx(1)
+
+
+@given(st.lists(st.tuples(estimates, estimates), min_size=1, max_size=5))
+def test_the_mean_of_ratios_is_the_ratio_of_means(pairs):
+    one = geometric_mean([ratio(a, b) for a, b in pairs])
+    other = ratio(*map(geometric_mean, zip(*pairs, strict=True)))
+    assert (one.value, one.factor) == pytest.approx((other.value, other.factor))
+
+
+@given(estimates, times)
+def test_a_side_with_no_interval_leaves_the_result_with_none(known, bare):
+    assert ratio(known, Estimate(bare)).low is None
+    assert geometric_mean([known, Estimate(bare)]).high is None
+
+
+def test_a_ratio_has_welchs_interval():
+    a, b = [10, 11, 13], [20, 20.5, 19, 21]
+    expected = stats.ttest_ind(np.log(a), np.log(b), equal_var=False).confidence_interval()
+    found = ratio(Estimate.of_processes(a), Estimate.of_processes(b))
+    assert (found.low, found.high) == pytest.approx(np.exp(expected))
+
+
+def simulated(seed, trials, noises):
+    """For each trial, one estimate for each noise level: three processes around a truth of 1."""
+    logs = np.random.default_rng(seed).normal(size=(trials, len(noises), 3))
+    medians = np.exp(logs * np.array(noises)[:, None]).tolist()
+    return [list(map(Estimate.of_processes, trial)) for trial in medians]
+
+
+@pytest.mark.parametrize(
+    "noises", [[0.02] * 6, [0.01, 0.02, 0.05, 0.01, 0.03, 0.08]], ids=["even", "uneven"]
+)
+def test_intervals_cover_the_truth(noises):
+    trials = simulated(1, TRIALS, noises)
+    kinds = {
+        "cell": lambda cells: cells[0],
+        "mean": lambda cells: geometric_mean(cells[:3]),
+        "ratio": lambda cells: ratio(cells[0], cells[4]),
+        "speedup": lambda cells: geometric_mean(list(map(ratio, cells[:3], cells[3:]))),
+    }
+    coverage = {
+        name: sum(e.low <= 1 <= e.high for e in map(make, trials)) / TRIALS
+        for name, make in kinds.items()
+    }
+    print(coverage)
+    assert all(0.93 <= share <= 0.98 for share in coverage.values()), coverage
+
+
+def alarm_rate(noise, slowdown, trials):
+    setting, software = Setting("p100"), Software("jax")
+
+    def run(estimates):
+        cells = (
+            Cell(setting, software, Workload("net", batch), "verified", ms=estimate)
+            for batch, estimate in enumerate(estimates)
+        )
+        return Source("run", list(cells))
+
+    alarms = 0
+    for cases in simulated(2, trials, [noise] * 24):
+        cases[-1] = ratio(cases[-1], Estimate(1 / slowdown, 0, 1))
+        alarms += compare_sources(run(cases[:12]), run(cases[12:])).is_regression
+    print(noise, slowdown, alarms / trials)
+    return alarms / trials
+
+
+@pytest.mark.parametrize(("noise", "trials"), [(0.02, TRIALS), (0.05, 2000)])
+def test_equal_runs_seldom_raise_an_alarm(noise, trials):
+    assert alarm_rate(noise, 1, trials) <= 0.05
+
+
+def test_one_case_15_percent_slower_is_found():
+    assert alarm_rate(0.02, 1.15, TRIALS) >= 0.90
