@@ -70,12 +70,13 @@ stop)
         timeout 60 tail --pid="$pid" -f /dev/null
     fi
     ;;
+running) daemon_answers ;;
 env)
     printf 'export DOCKER_HOST=%q DLMARKS_BASE=bootstrap DLMARKS_TEST_USER=%q PATH=$PATH:%q\n' \
         "unix://$socket" "$test_user" "$apptainer/bin"
     ;;
 *)
-    echo "usage: $0 start|env|stop" >&2
+    echo "usage: $0 start|running|env|stop" >&2
     exit 2
     ;;
 esac

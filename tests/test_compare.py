@@ -82,3 +82,12 @@ def test_bad_requests(cli):
     assert "no case in common" in cli(*both, status=2).err
     assert "makes no sense" in cli(*both, "--threshold", "nan", status=2).err
     assert "did you mean 'microway'" in cli("compare", "published:microwave", "x", status=2).err
+
+
+def test_in_a_fleet_a_host_is_compared_only_with_itself(cli, folder):
+    both = "host,device,framework,network,batch,ms\na,p100,jax,vgg-a,1,5\nb,p100,jax,vgg-a,1,9\n"
+    (folder / "old.csv").write_text(both + "a,p100,jax,alexnet,1,80\n")
+    (folder / "new.csv").write_text(both + "b,p100,jax,alexnet,1,200\n")
+    found = json.loads(cli("compare", folder / "old.csv", folder / "new.csv", "--format=json").out)
+    assert [case["ratio"] for case in found["cases"]] == [1, 1]
+    assert (found["only_old"][0]["host"], found["only_new"][0]["host"]) == ("a", "b")

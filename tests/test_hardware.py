@@ -19,7 +19,9 @@ def nvml(monkeypatch):
         return cards[index]
 
     cards = [P100, H100]
-    mig = SimpleNamespace(model=f"{H100.model} MIG 1g.10gb", memory=10 << 30)
+    mig = SimpleNamespace(
+        model=f"{H100.model} MIG 1g.10gb", memory=10 << 30, uuid="MIG-1234", capability="0.0"
+    )
     replies = {
         "nvmlInit": lambda: None,
         "nvmlShutdown": lambda: None,
@@ -28,6 +30,9 @@ def nvml(monkeypatch):
         "nvmlDeviceGetHandleByIndex": handle,
         "nvmlDeviceGetHandleByUUID": lambda uuid: mig,
         "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": lambda _: H100,
+        "nvmlDeviceGetMigMode": lambda gpu: [0, 0],
+        "nvmlDeviceGetMaxMigDeviceCount": lambda gpu: 7,
+        "nvmlDeviceGetMigDeviceHandleByIndex": lambda gpu, index: mig,
         "nvmlDeviceGetName": lambda gpu: gpu.model,
         "nvmlDeviceGetUUID": lambda gpu: gpu.uuid,
         "nvmlDeviceGetCudaComputeCapability": lambda gpu: tuple(
@@ -62,8 +67,10 @@ def test_cuda_visible_devices_is_honoured(nvml, monkeypatch, selection, visible)
     assert ("CUDA_VISIBLE_DEVICES" in survey.describe()) == (len(visible) < 2)
 
 
-def test_a_mig_slice_is_not_taken_for_its_card(nvml, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-1234")
+@pytest.mark.parametrize("selection", ["MIG-1234", "1", "GPU-bbbb"])
+def test_a_mig_slice_is_not_taken_for_its_card(nvml, monkeypatch, selection):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMigMode", lambda gpu: [int(gpu is H100)] * 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", selection)
     (gpu,) = survey_gpus().gpus
     assert (gpu.uuid, gpu.capability, gpu.memory) == ("MIG-1234", "9.0", 10 << 30)
     assert gpu.model.endswith("MIG 1g.10gb")

@@ -75,7 +75,9 @@ def test_with_no_internet_the_command_for_the_login_node_is_printed(cli, monkeyp
         monkeypatch.setenv("DLMARKS_CONDA_CHANNEL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         error = cli("run", "--runtime", "native", "--framework", "jax", status=2).err
-    assert re.search(r"login node:\s+DLMARKS_HOME=\S+ dlmarks build .*--stack jax-0.12-cpu", error)
+    assert re.search(
+        r"login node:\s+DLMARKS_HOME=\S+ \S*dlmarks build .*--stack jax-0.12-cpu", error
+    )
 
 
 def test_space_is_checked_before_fetching(cli, monkeypatch, tmp_path):
@@ -106,6 +108,28 @@ def test_only_the_default_base_falls_back_to_the_bootstrapped_one(docker, monkey
     assert ImageStore(docker, "", candidate_bases(None))._base == BOOTSTRAP
     with pytest.raises(BaseUnavailableError, match="site/debian"):
         ImageStore(docker, "", candidate_bases("site/debian")).ensure([JAX])
+
+
+@pytest.mark.engines
+def test_with_no_base_auto_falls_back_and_then_stops_asking(apptainer, cli, monkeypatch):
+    attempts, built = [], set()
+
+    def build(store, stacks):
+        attempts.append(store.runtime.name)
+        if store.runtime.is_container:
+            raise BaseUnavailableError("no base")
+        store.runtime.home.folder("images", "native")
+        built.update(("native", stack.name) for stack in stacks)
+
+    monkeypatch.setattr(ImageStore, "_build_all", build)
+    monkeypatch.setattr(
+        ImageStore, "is_built", lambda s, stack: (s.runtime.name, stack.name) in built
+    )
+    assert "No container can be had" in cli("build").err
+    assert attempts[-2:] == ["apptainer", "native"]
+    attempts.clear()
+    assert "no base image could be had before" in cli("build").err
+    assert attempts == []
 
 
 @pytest.mark.engines

@@ -31,7 +31,8 @@ def hostile(folder):
 def test_labels_stay_text(hostile, folder):
     assert "\x1b" not in api.render(hostile, "table")
     cells = next(csv.DictReader(io.StringIO(api.render(hostile, "csv"))))
-    assert cells["device"] == cells["network"] == cells["network_title"] == f"'{LABEL}"
+    assert cells["device"] == cells["network_title"] == f"'{LABEL}"
+    assert cells["framework"] == cells["network"] == f"'{LABEL.lower()}"
     markdown = api.render(hostile, "markdown")
     assert r"\<script\>" in markdown
     assert r"\$\\frac{\$ 50% a\|b\_\*c\* \[d\](e)" in markdown

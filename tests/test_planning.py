@@ -56,6 +56,17 @@ def test_an_h100_gets_the_newest_cuda_that_its_driver_runs(driver, cuda):
     assert [stack.gpu.cuda for stack in plan(gpus=("h100",), driver=driver).stacks] == cuda
 
 
+def test_ptx_that_the_driver_cannot_compile_is_warned_of():
+    (caution,) = plan(gpus=("h100",), driver="535.54.03").cautions
+    assert caution.startswith("tensorflow-2.22-cuda12.9 on h100: it brings PTX")
+    assert plan(gpus=("h100",), driver="570.26").cautions == plan(gpus=("a100",)).cautions == []
+
+
+def test_a_run_cannot_claim_a_newer_driver_than_is_installed():
+    with pytest.raises(DlmarksError, match=r"this machine has 535\.54\.03"):
+        require_present(plan(H100, driver="580").devices[0], machine(H100))
+
+
 def test_a_fitting_stack_that_is_built_wins_over_a_newer_one():
     built = {"pytorch-2.7-cuda12.6", "jax-0.12-cpu"}
     chosen = make_plan(Request(), machine(H100, driver="580.65.06"), lambda s: s.name in built)

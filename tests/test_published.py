@@ -151,10 +151,43 @@ def test_nothing_is_counted_twice(cli, folder):
     run = write_run(folder / "run", {("p100", "jax 0.12", "alexnet"): [10, 11, 12]})
     shutil.copytree(run, folder / "copy")
     cli("report", run, "--out", folder / "export.csv")
+    # A spreadsheet rounds what it saves.
+    export = folder / "export.csv"
+    export.write_text(re.sub(r"(\.\d{9})\d+", r"\1", export.read_text()))
     sources = [folder / "export.csv", run, run, folder / "copy", MICROWAY, "published:microway"]
     report = api.load_report(sources)
     assert len(report.cells) == 1 + 62
     assert sum("counted once" in note for note in report.notes) == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "headline"),
+    [
+        # By its one cell, the gtx has the larger speedup; on that same cell it is slower.
+        (
+            ["cpu,,a,100", "cpu,,b,100", "p100,,a,2", "p100,,b,50", "gtx,,a,4"],
+            "p100 is 2.00x to 50.0x as fast as cpu.",
+        ),
+        (
+            ["cpu,1,a,16000", "cpu,28,a,800", "p100,,a,80"],
+            "p100 is 10.0x as fast as cpu@threads=28.",
+        ),
+    ],
+)
+def test_the_headline_does_not_flatter(folder, rows, headline):
+    lines = ["device,threads,network,ms,batch,framework", *(f"{row},1,jax" for row in rows)]
+    (folder / "t.csv").write_text("\n".join(lines))
+    assert api.render(api.load_report(folder / "t.csv")).startswith(headline)
+
+
+def test_the_headline_is_about_the_users_run_and_admits_noise(folder):
+    times = {
+        ("p100", "jax 0.12", "alexnet"): [95, 115, 75],
+        ("cpu", "jax 0.12", "alexnet"): [100, 120, 80],
+    }
+    text = api.render(api.load_report(["published:microway", write_run(folder, times)]))
+    assert text.startswith("Tesla P100-PCIE-16GB (p100@node1) is 1.05x as fast as")
+    assert "within noise in 1 of 1 network" in text
 
 
 def test_other_tables_as_csv(cli):

@@ -12,6 +12,7 @@ from dlmarks.images.base import BOOTSTRAP, REGISTRY, candidate_bases
 from dlmarks.images.recipe import render
 from dlmarks.runtimes.apptainer import Start, exec_arguments
 from dlmarks.runtimes.docker import container_options
+from dlmarks.runtimes.native import link_driver_libraries
 from dlmarks.runtimes.runtime import Image, Launch
 from support import DATA, run
 
@@ -75,6 +76,14 @@ def test_a_cpu_case_in_a_gpu_image_gets_no_gpu():
     assert container_options(Image(STACK, "tag"), launch, rootless=True)["device_requests"] == []
     assert "--nv" not in exec_arguments(Start(Path("x.sif")), launch)
     assert launch.variables()["CUDA_VISIBLE_DEVICES"] == "-1"
+
+
+def test_natively_only_the_drivers_libraries_are_passed_on(tmp_path, monkeypatch):
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1", "libcudart.so.11", "libcudnn.so.8"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/nowhere:{tmp_path}")
+    linked = link_driver_libraries(tmp_path / "driver")
+    assert {path.name for path in linked.iterdir()} == {"libcuda.so.1", "libnvidia-ml.so.1"}
 
 
 def test_the_apptainer_command_line():

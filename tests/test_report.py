@@ -29,6 +29,7 @@ def test_a_cell_is_a_t_interval_on_the_logs_of_process_medians(report):
 
 def test_one_process_gives_no_interval(report):
     document = report({("cpu", "jax 0.12", "alexnet"): [5]})
+    assert "fewer than the 3 processes planned" in document["warnings"][0]
     for entry in (*document["cells"], *document["geomeans"]):
         assert (entry["ms"], entry["ms_low"], entry["ms_high"]) == (5, None, None)
 

@@ -57,6 +57,7 @@ SAVED_AS = {
     "upper case": CLEAN.upper().replace("RÉSUMÉ", "résumé"),
     "spaces": CLEAN.replace(",", " , "),
     "names": CLEAN.replace("googlenet", "GoogLeNet").replace("vgg-a", "VGG (ver.a)"),
+    "typed loosely": CLEAN.replace("p100,caffe,vgg", "\uff30100,Caffe.,vgg"),
     "headings": CLEAN.replace(HEADER, "GPU,Library,Model,Batch size,Time (ms)\n"),
     "two files joined": CLEAN + CLEAN,
     "missing": CLEAN
@@ -106,6 +107,10 @@ def test_what_is_passed_over_or_assumed_is_said(folder):
         ("device,framework,AlexNet,Price\na,b,1,2\n", 1, "'Price' is no known network"),
         (HEADER.replace("ms", "ms,ms_low,ms_high") + "a,b,c,1,5,6,7\n", 2, "must lie between"),
         (HEADER.replace("ms", "ms,status") + "a,b,c,1,5,failed\n", 2, "but there is a time"),
+        (HEADER.replace("ms", "ms,notes") + 'a,b,c,1,5,"fast\na,b,d,1,6,\n', 2, "runs on into"),
+        (HEADER.replace("ms", "ms,notes") + "a,b,c,1,5\na,b,d,1,1,187\n", 3, "one number or two"),
+        ("device,framework,batch,AlexNet (128)\na,b,32,5\n", 2, "the heading says 128"),
+        ("device,framework,AlexNet (128) [s]\na,b,5\n", 1, "only a batch size or `ms`"),
         (HEADER, 1, "no results"),
         ("", 1, "no header"),
     ],
@@ -115,6 +120,25 @@ def test_a_fault_gets_file_line_and_cause(folder, content, line, cause):
         load(folder, content)
     assert str(raised.value).startswith(f"{folder / 'table.csv'}:{line}: ")
     assert cause in str(raised.value)
+
+
+def test_results_above_the_header_are_not_lost_silently(folder):
+    assert (
+        "above the header were passed over on 1 line (1)"
+        in load(folder, "k80,caffe,vgg-a,64,5\n" + CLEAN).notes[0]
+    )
+
+
+def test_only_an_export_can_claim_a_verification(folder):
+    (cell,) = load(
+        folder, HEADER.replace("ms", "ms,run,status,threads") + "a,b,c,1,5,1,verified,-\n"
+    ).cells
+    assert (cell.status, cell.run, cell.setting.threads) == ("imported", None, None)
+
+
+def test_a_lopsided_interval_is_never_narrowed(folder):
+    (cell,) = load(folder, HEADER.replace("ms", "ms,ms_low,ms_high") + "a,b,c,1,100,99,140\n").cells
+    assert (cell.ms.low, cell.ms.high, cell.ms.factor) == (99, 140, pytest.approx(1.4))
 
 
 def test_what_is_no_table_is_refused(folder):
@@ -174,6 +198,7 @@ def test_an_export_read_back_gives_the_same_tables(cli, folder, source):
     before, after = api.load_report([source]), api.load_report([folder / "export.csv"])
     assert api.study_tables(after) == api.study_tables(before)
     assert after.warnings == before.warnings
+    assert after.sources[0].credit == before.sources[0].credit
     old, new = api.report_document(before), api.report_document(after)
     assert new["cells"] == old["cells"]
     for name in ("geomeans", "speedups", "ranges", "best"):
@@ -185,6 +210,10 @@ def test_an_export_read_back_gives_the_same_tables(cli, folder, source):
 def test_a_report_never_overwrites_its_source(cli, folder):
     load(folder, CLEAN)
     run = write_run(folder / "run", TIMES)
-    for source, out in [(folder / "table.csv",) * 2, (run, run / "manifest.json")]:
+    for source, out in [
+        (folder / "table.csv",) * 2,
+        (run, run / "manifest.json"),
+        (run / "manifest.json", next(run.glob("cases/*/*"))),
+    ]:
         assert "would overwrite" in cli("report", source, "--out", out, status=2).err
     assert (folder / "table.csv").read_text() == CLEAN

@@ -85,6 +85,11 @@ def test_what_is_timed_must_be_what_was_verified(folder, fault, status, reason):
     assert reason in record["reason"]
 
 
+def test_tensorflows_own_cause_is_reported(folder):
+    _, (record,) = run_with_fault(folder, "graph_error", "--framework", "tensorflow")
+    assert record["reason"].startswith("InvalidArgumentError: the real cause")
+
+
 def test_a_case_that_asks_for_a_gpu_never_runs_on_the_cpu(folder):
     _, records = run_with_fault(folder, "on_the_gpu")
     assert [record["status"] for record in records] == ["failed"] * 3

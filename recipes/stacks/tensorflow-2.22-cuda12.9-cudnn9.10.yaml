@@ -12,6 +12,8 @@ gpu:
   min_capability: "6.0"
   max_capability: "9.0"
   min_driver: 525.60.13
+  # Its PTX is version 8.5, from CUDA 12.5.
+  ptx: {from_capability: "9.0", min_driver: 555.42.02}
 # TensorFlow carries on with the CPU if the loader misses one of NVIDIA's libraries, and XLA
 # looks for ptxas on the PATH.
 environment:

@@ -76,12 +76,11 @@ class Command:
 
 def run_captured(command: Command, output: Output, timeout_s: float | None = None) -> Exit:
     deadline = time.monotonic() + timeout_s if timeout_s else float("inf")
-    kills_before = _kernel_oom_kills()
+    kills_before = kernel_oom_kills()
     with _started(command, captured=True) as process:
         timed_out = not _drain(process, output, deadline)
     code = _shell_code(process.returncode)
-    killed = code == 128 + signal.SIGKILL and not timed_out
-    return Exit(code, timed_out, out_of_memory=killed and _kernel_oom_kills() > kills_before)
+    return Exit(code, timed_out, was_oom_killed(code, kills_before))
 
 
 def run_attached(command: Command) -> Exit:
@@ -164,7 +163,11 @@ def _shell_code(returncode: int) -> int:
     return returncode if returncode >= 0 else 128 - returncode
 
 
-def _kernel_oom_kills() -> int:
+def was_oom_killed(code: int, kills_before: int) -> bool:
+    return code == 128 + signal.SIGKILL and kernel_oom_kills() > kills_before
+
+
+def kernel_oom_kills() -> int:
     with suppress(OSError):
         for line in Path("/proc/vmstat").read_text().splitlines():
             if line.startswith("oom_kill "):

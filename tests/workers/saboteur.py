@@ -131,6 +131,15 @@ def retrace(job):
     wrap_method(job, "step", step)
 
 
+def graph_error(job):
+    import tensorflow as tf
+
+    def layer(self, real, node, values):
+        return tf.debugging.check_numerics(real(self, node, values) / 0, "the real cause")
+
+    wrap_method(job, "_layer", layer)
+
+
 def nan(job):
     edit_kernel("conv1", lambda kernel: kernel * float("nan"))
 

@@ -17,12 +17,20 @@ _VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _OneLine = Annotated[str, Field(pattern=r"^[^\n]*$")]
 
 
+class Ptx(Schema):
+    """From this capability on, kernels come as PTX, which only so new a driver can compile."""
+
+    from_capability: Version
+    min_driver: Version
+
+
 class GpuSupport(Schema):
     cuda: Version
     cudnn: Version
     min_capability: Version
     max_capability: Version
     min_driver: Version
+    ptx: Ptx | None = None
 
 
 class Stack(Schema):
@@ -68,6 +76,19 @@ class Stack(Schema):
             return f"it serves compute capability {lowest} to {highest}, not {capability}"
         if not at_least(driver, self.gpu.min_driver):
             return f"it needs driver {self.gpu.min_driver} or later, not {driver}"
+        return None
+
+    def caution(self, capability: str, driver: str) -> str | None:
+        ptx = self.gpu.ptx if self.gpu else None
+        if (
+            ptx
+            and at_least(capability, ptx.from_capability)
+            and not at_least(driver, ptx.min_driver)
+        ):
+            return (
+                f"it brings PTX for this GPU that needs driver {ptx.min_driver}, so expect "
+                f"it to fail under {driver}"
+            )
         return None
 
 

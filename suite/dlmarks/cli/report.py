@@ -10,7 +10,7 @@ from dlmarks.errors import DlmarksError
 
 _REPORT_FORMATS = ("table", "markdown", "csv", "json", "latex", "html", "svg", "png")
 _COMPARE_FORMATS = ("table", "markdown", "json", "junit")
-_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html", ".xml": "junit"}
+_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html", ".txt": "table", ".xml": "junit"}
 _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
 
 
@@ -118,17 +118,21 @@ def keep_font_cache_at_home() -> None:
 
 def _format_of(out: Path | None, formats: tuple[str, ...]) -> str:
     suffix = out.suffix.lower() if out else ""
-    suggested = _BY_SUFFIX.get(suffix, suffix[1:])
-    return suggested if suggested in formats else "table"
+    suggested = _BY_SUFFIX.get(suffix, suffix[1:] or "table")
+    if suggested not in formats:
+        raise DlmarksError(
+            f"no format is written as {suffix}", fix=f"give --format: {', '.join(formats)}"
+        )
+    return suggested
 
 
 def _require_harmless(out: Path | None, sources: tuple[str, ...]) -> None:
-    for source in map(Path, sources if out and out.is_file() else ()):
-        assert out
-        stored = [source / name for name in ("manifest.json", "cases", "inputs", "logs")]
-        if out.resolve() == source.resolve() or any(
-            out.resolve().is_relative_to(p.resolve()) for p in stored
-        ):
+    if not out or not out.is_file():
+        return
+    for source in (Path(name).resolve() for name in sources):
+        run = source.parent if source.name == "manifest.json" else source
+        stored = [run / name for name in ("manifest.json", "cases", "inputs", "logs")]
+        if out.resolve() == source or any(map(out.resolve().is_relative_to, stored)):
             raise DlmarksError(f"--out {out} would overwrite the results that it reports")
 
 

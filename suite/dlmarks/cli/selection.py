@@ -144,6 +144,8 @@ def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tupl
         advice = " A quick run is planned; for the full-size one, use --gpu cpu (GPU=cpu)."
         said = advice if timed and not request.quick else ""
         progress.notice(f"Found {machine.survey.describe()}, so the CPU is used.{said}")
+    for caution in plan.cautions:
+        progress.notice(f"Warning: {caution}")
     return plan, machine
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import pynvml
@@ -52,8 +53,11 @@ def _survey(selection: str | None) -> GpuSurvey:
     # A GPU that cannot be read keeps its place, so that indices stay those of nvidia-smi.
     cards = [_optional(_card, index) for index in range(pynvml.nvmlDeviceGetCount())]
     if selection is None:
-        obstacle = "a GPU could not be read" if None in cards else None
-        return GpuSurvey(tuple(filter(None, cards)), driver, obstacle)
+        gpus = tuple(card.usable for card in cards if card and card.usable)
+        obstacle = (
+            "a GPU cannot be read, or has MIG on and no slice" if len(gpus) < len(cards) else None
+        )
+        return GpuSurvey(gpus, driver, obstacle)
     chosen = []
     for entry in selection.split(","):
         gpu = _selected(entry.strip(), cards)
@@ -65,27 +69,41 @@ def _survey(selection: str | None) -> GpuSurvey:
     return GpuSurvey(tuple(chosen), driver, obstacle)
 
 
-def _selected(entry: str, cards: list[VisibleGpu | None]) -> VisibleGpu | None:
-    if entry.isdecimal():
-        return cards[int(entry)] if int(entry) < len(cards) else None
+@dataclass(frozen=True)
+class _Card:
+    uuid: str
+    # What CUDA gets when it asks for this card: with MIG on, only its first slice.
+    usable: VisibleGpu | None
+
+
+def _selected(entry: str, cards: list[_Card | None]) -> VisibleGpu | None:
     if entry.startswith("MIG-"):
-        return _optional(_mig_slice, entry)
-    matches = [card for card in cards if card and card.uuid.startswith(entry)]
-    return matches[0] if entry.startswith("GPU-") and len(matches) == 1 else None
+        handle = _optional(pynvml.nvmlDeviceGetHandleByUUID, entry)
+        return _optional(_mig_slice, handle) if handle else None
+    if entry.isdecimal():
+        matches = cards[int(entry) : int(entry) + 1]
+    else:
+        matches = [c for c in cards if c and entry.startswith("GPU-") and c.uuid.startswith(entry)]
+    return matches[0].usable if len(matches) == 1 and matches[0] else None
 
 
-def _card(index: int) -> VisibleGpu:
-    return _read(pynvml.nvmlDeviceGetHandleByIndex(index))
+def _card(index: int) -> _Card:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    whole = _read(handle)
+    current_mode, _ = _optional(pynvml.nvmlDeviceGetMigMode, handle) or (None, None)
+    if current_mode != pynvml.NVML_DEVICE_MIG_ENABLE:
+        return _Card(whole.uuid, whole)
+    slot = partial(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle)
+    slices = (_optional(slot, n) for n in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle)))
+    return _Card(whole.uuid, next((_mig_slice(found) for found in slices if found), None))
 
 
-def _mig_slice(uuid: str) -> VisibleGpu:
-    handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+def _mig_slice(handle: object) -> VisibleGpu:
     card = _read(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle))
-    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    own = _read(handle)
     # Its own model name, so that a slice is never taken for the whole card.
-    name = _optional(pynvml.nvmlDeviceGetName, handle) or ""
-    model = name if "MIG" in name else f"{card.model} MIG"
-    return replace(card, model=model, uuid=uuid, memory=memory.total if memory else None)
+    model = own.model if "MIG" in own.model else f"{card.model} MIG"
+    return replace(own, model=model, capability=card.capability)
 
 
 def _read(handle: object) -> VisibleGpu:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dlmarks.catalog.gpu import Gpu, model_slug
 from dlmarks.catalog.lookup import gpu_of_model, shipped_gpus
+from dlmarks.catalog.versions import at_least
 from dlmarks.errors import DlmarksError, unknown_name
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.hardware.machine import Machine
@@ -51,12 +52,22 @@ def find_device(name: str, driver: str | None, machine: Machine) -> Device:
 
 
 def require_present(device: Device, machine: Machine) -> None:
+    if device.uuid:
+        _require_driver(device, machine.survey.driver)
     if device.model is None:
         visible = [short_name(gpu) for gpu in machine.survey.gpus] or [CPU]
         raise DlmarksError(
             f"no {device.name} is visible on {machine.host}; found {machine.survey.describe()}",
             fix=f"run on a node that has one (under Slurm, ask for --gres=gpu:1), or time what is "
             f"here with GPU={visible[0]}\nto only build for it: make images GPU={device.name}",
+        )
+
+
+def _require_driver(device: Device, installed: str | None) -> None:
+    if device.driver and installed and not at_least(installed, device.driver):
+        raise DlmarksError(
+            f"--driver says {device.driver}, but this machine has {installed}",
+            fix="leave out --driver (DRIVER=) where the GPU is present",
         )
 
 

@@ -49,6 +49,7 @@ def plan_document(plan: Plan) -> dict[str, Any]:
             for case in plan.cases
         ],
         "skipped": [asdict(skipped) for skipped in plan.skipped],
+        "cautions": plan.cautions,
     }
 
 

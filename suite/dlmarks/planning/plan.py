@@ -12,6 +12,7 @@ from dlmarks.errors import DlmarksError
 from dlmarks.planning.devices import Device
 from dlmarks.planning.request import Request
 from dlmarks.planning.stack_choice import Skipped
+from dlmarks.program import program_name
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ class Plan:
     def devices(self) -> list[Device]:
         return list(dict.fromkeys(case.device for case in self.cases))
 
+    @property
+    def cautions(self) -> list[str]:
+        found = (
+            f"{case.stack.name} on {case.device.name}: {caution}."
+            for case in self.cases
+            if case.device.capability and case.device.driver
+            if (caution := case.stack.caution(case.device.capability, case.device.driver))
+        )
+        return list(dict.fromkeys(found))
+
     def require_cases(self) -> None:
         if not self.cases:
             reasons = "\n".join(f"{s.framework} on {s.device}: {s.reason}" for s in self.skipped)
@@ -61,7 +72,7 @@ class Plan:
 
     def rerun_command(self, case: Case, runtime: str) -> str:
         request = self.request
-        words = ["dlmarks", "run", "--gpu", case.device.name]
+        words = [program_name(), "run", "--gpu", case.device.name]
         if request.python:
             words += ["--python", request.python, "--framework", case.stack.framework]
         else:

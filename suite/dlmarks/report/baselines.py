@@ -32,9 +32,11 @@ def choose_baselines(
 
 def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
     wanted = name.casefold()
-    fitting = [grid for grid in grids if grid.name.casefold() == wanted] or [
-        grid for grid in grids if grid.name.casefold().startswith((f"{wanted}@", f"{wanted}/"))
-    ]
+    fitting = (
+        [grid for grid in grids if grid.name == name]
+        or [grid for grid in grids if grid.name.casefold() == wanted]
+        or [grid for grid in grids if grid.name.casefold().startswith((f"{wanted}@", f"{wanted}/"))]
+    )
     if not fitting:
         raise unknown_name("baseline", name, [grid.name for grid in grids][:100])
     if _is_several_machines(fitting):
@@ -50,14 +52,16 @@ def _nearest_cpus(grids: Sequence[Grid], notes: list[str]) -> dict[Grid, list[Gr
     by_place = defaultdict(list)
     for cpu in cpus:
         setting = cpu.setting
-        by_place[setting.host, setting.source].append(cpu)
+        for source in cpu.sources:
+            by_place[setting.host, source].append(cpu)
         if setting.host:
             by_place[setting.host, ""].append(cpu)
     is_ambiguous = _is_several_machines(cpus)
     offered, undecided = {}, []
     for grid in (grid for grid in grids if cpus and grid.setting.device != CPU):
         host = grid.setting.host
-        near = by_place.get((host, grid.setting.source)) or by_place.get((host, ""))
+        own = (cpu for source in grid.sources for cpu in by_place.get((host, source), ()))
+        near = list(dict.fromkeys(own)) or by_place.get((host, ""))
         if _is_several_machines(near) if near else is_ambiguous:
             undecided.append(grid)
         else:

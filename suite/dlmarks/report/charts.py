@@ -56,7 +56,8 @@ def study_charts(report: Report) -> list[Chart]:
 
 
 def _speedup_charts(report: Report) -> list[Chart]:
-    matchups = ranked_matchups(report)[:MAX_DEVICES]
+    ranked = ranked_matchups(report)
+    matchups = ranked[:MAX_DEVICES]
     if not matchups:
         return []
     baselines = {matchup.baseline for matchup in matchups}
@@ -69,8 +70,8 @@ def _speedup_charts(report: Report) -> list[Chart]:
         made = _chart(file, title, f"speedup over {against}; higher is faster", groups)
         if any(pair.is_across_versions for matchup in matchups for pair in matchup.pairs):
             made.notes.append("* Across different software versions, so not hardware alone.")
-        if len(report.matchups) > MAX_DEVICES:
-            made.notes.append(f"The fastest {MAX_DEVICES} of {len(report.matchups)} devices.")
+        if len(ranked) > MAX_DEVICES:
+            made.notes.append(f"The fastest {MAX_DEVICES} of {len(ranked)} devices.")
         return made
 
     def ranges(span: Callable[[Matchup], Span]) -> list[tuple[str, list[Bar]]]:

@@ -12,14 +12,18 @@ from dlmarks.report.estimates import Estimate, geometric_mean, ratio
 from dlmarks.report.sources.loading import load_source
 
 Verdict = Literal["slower", "faster", "unchanged", "unclear", "no interval"]
+Key = Callable[[Cell], Hashable]
 
 # Cases match on the first key. Each later one is used only where several would still match, so a
 # new driver may bring a new stack and the cases are compared all the same.
-_KEYS: Sequence[Callable[[Cell], Hashable]] = (
-    lambda c: (c.setting.device, c.software.framework, c.workload, c.setting.work, c.setting.ranks),
-    lambda c: c.setting.host,
-    lambda c: c.setting.label,
-    lambda c: c.setting.threads,
+_KEYS: Sequence[Key] = (
+    lambda c: (
+        c.setting.device.casefold(),
+        c.software.framework,
+        c.workload,
+        c.setting.work,
+        c.setting.ranks,
+    ),
     lambda c: c.software.version,
     lambda c: c.software,
     lambda c: c.setting.runtime,
@@ -74,7 +78,7 @@ def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> C
         raise DlmarksError(
             f"a threshold of {threshold_percent}% makes no sense", fix="give 0 or more"
         )
-    matches = list(_matches(old.cells, new.cells, _KEYS))
+    matches = list(_matches(old.cells, new.cells, [_first_key(old, new), *_KEYS[1:]]))
     both = [(before, after) for before, after in matches if before and after]
     if not both:
         raise DlmarksError(
@@ -115,8 +119,23 @@ def judge(change: Estimate, threshold_percent: float) -> Verdict:
     return "unchanged" if 1 / limit <= low and high <= limit else "unclear"
 
 
+def varying_fields(sources: Sequence[Source], names: Sequence[str]) -> list[str]:
+    """Those that take several values within one source."""
+    return [
+        name
+        for name in names
+        if any(len({getattr(cell.setting, name) for cell in s.cells} - {None}) > 1 for s in sources)
+    ]
+
+
+def _first_key(old: Source, new: Source) -> Key:
+    """One host may be set against another, but within a fleet each only against itself."""
+    names = varying_fields((old, new), ("host", "label", "threads"))
+    return lambda cell: (_KEYS[0](cell), *(getattr(cell.setting, name) for name in names))
+
+
 def _matches(
-    old: Sequence[Cell], new: Sequence[Cell], keys: Sequence[Callable[[Cell], Hashable]]
+    old: Sequence[Cell], new: Sequence[Cell], keys: Sequence[Key]
 ) -> Iterator[tuple[Cell | None, Cell | None]]:
     groups: dict[Hashable, tuple[list[Cell], list[Cell]]] = defaultdict(lambda: ([], []))
     for side, cells in enumerate((old, new)):

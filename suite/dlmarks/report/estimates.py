@@ -26,7 +26,8 @@ class Estimate:
         cls, value: float, low: float, high: float, processes: int | None
     ) -> "Estimate":
         freedom = processes - 1 if processes and processes > 1 else _MANY_PROCESSES
-        deviation = math.log(high / low) / 2 / _t_quantile(freedom)
+        # Of a lopsided interval the longer side counts, so that nothing derived is too narrow.
+        deviation = math.log(max(high / value, value / low)) / _t_quantile(freedom)
         return cls(value, deviation**2, freedom, (low, high))
 
     @classmethod

@@ -2,12 +2,14 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import chain
 
 from dlmarks.progress import count_of
 from dlmarks.report.aggregates import Matchup, Span
 from dlmarks.report.cells import Cell, Source
-from dlmarks.report.estimates import geometric_mean, ratio
+from dlmarks.report.estimates import Estimate, geometric_mean, ratio
 from dlmarks.report.grids import Grid
 from dlmarks.report.model import Report
 from dlmarks.report.numbers import significant, span_text
@@ -22,25 +24,48 @@ class Problem:
 
 
 def ranked_matchups(report: Report) -> list[Matchup]:
-    """Fastest first."""
-    return sorted(
-        report.matchups, key=lambda m: -geometric_mean([s.speedup for s in m.speedups]).value
-    )
+    """Each device over its strongest baseline, fastest device first."""
+
+    def speedups(matchup: Matchup) -> dict[Hashable, Estimate]:
+        return {(p.cell.software.framework, p.cell.workload): p.speedup for p in matchup.pairs}
+
+    # Judged on the cells that all have; else one lucky cell could outrank a whole table.
+    cells = [speedups(matchup) for matchup in report.matchups]
+    shared = set.intersection(*map(set, cells)) if cells else set()
+    scores = [
+        geometric_mean([own[key] for key in own if not shared or key in shared]).value
+        for own in cells
+    ]
+    by_grid: dict[Grid, Matchup] = {}
+    for _, matchup in sorted(zip(scores, report.matchups, strict=True), key=lambda pair: pair[0]):
+        by_grid.setdefault(matchup.grid, matchup)
+    return list(by_grid.values())[::-1]
 
 
 def answer(report: Report) -> list[str]:
-    """The first sentence is the headline."""
-    sentences = []
-    grid = next((grid for grid in report.grids if grid.counted), None)
-    if report.matchups:
-        top = ranked_matchups(report)[0]
-        grid = top.grid
-        sentences.append(
-            f"{_in_words(grid)} is {span_text(top.averaged)} as fast as {_in_words(top.baseline)}."
-        )
-        if version_notes(top.pairs):
-            sentences.append("The two ran different software, so this is not hardware alone.")
-    return [*sentences, _fastest_framework(grid, report)] if grid else ["No case has a time."]
+    """The first sentence is the headline. It is about the user's own results, if there are any."""
+    timed = [grid for grid in report.grids if grid.counted]
+    if not timed:
+        return ["No case has a verified time."]
+    own = [grid for grid in timed if not grid.setting.published] or timed
+    is_own = set(own).__contains__
+    ranked = ranked_matchups(report)
+    top = next(
+        chain((m for m in ranked if is_own(m.grid)), (m for m in ranked if is_own(m.baseline))),
+        None,
+    )
+    if not top:
+        alone = ["No speedup over another device could be computed."] if len(timed) > 1 else []
+        return [_fastest_framework(own[0], report), *alone]
+    sentences = [
+        f"{_in_words(top.grid)} is {span_text(top.averaged)} as fast as {_in_words(top.baseline)}."
+    ]
+    if unclear := sum((s.speedup.low or 2) <= 1 <= (s.speedup.high or 0) for s in top.speedups):
+        total = count_of(len(top.speedups), "network")
+        sentences.append(f"The difference is within noise in {unclear} of {total}.")
+    if version_notes(top.pairs):
+        sentences.append("The two ran different software, so this is not hardware alone.")
+    return [*sentences, _fastest_framework(top.grid if is_own(top.grid) else top.baseline, report)]
 
 
 def _in_words(grid: Grid) -> str:
@@ -56,14 +81,14 @@ def _in_words(grid: Grid) -> str:
 
 def _fastest_framework(grid: Grid, report: Report) -> str:
     results = [best for best in report.best if best.grid is grid]
-    if len(grid.rows) == 1:
+    contested = [b for b in results if sum(map(len, grid.counted[b.cell.workload].values())) > 1]
+    if not contested:
         cell = results[0].cell
         assert cell.ms
         return (
             f"{cell.software.title} takes {significant(cell.ms.value)} ms for a batch of "
             f"{report.heading(cell.workload)} on {_in_words(grid)}."
         )
-    contested = [b for b in results if sum(map(len, grid.counted[b.cell.workload].values())) > 1]
     wins = Counter(best.cell.software for best in contested if not best.tied_with)
     if not wins:
         return f"No framework is clearly the fastest on {_in_words(grid)}."

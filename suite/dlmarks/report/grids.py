@@ -21,6 +21,8 @@ class Grid:
     columns: dict[Workload, dict[Software, Cell]] = field(default_factory=dict)
     # The device's name, with as much added as makes it unique in its report: p100@node7.
     name: str = ""
+    # The runs or tables that fill it.
+    sources: list[str] = field(default_factory=list)
 
     @property
     def cells(self) -> Iterator[Cell]:
@@ -67,9 +69,8 @@ def grids_of(sources: Sequence[Source]) -> list[Grid]:
             if first is not grid and grid.setting.host and not first.overlaps(grid):
                 for cell in grid.cells:
                     first.add(cell)
-                first.setting = replace(
-                    first.setting, source=f"{first.setting.source} + {grid.setting.source}"
-                )
+                first.sources += grid.sources
+                first.setting = replace(first.setting, source=" + ".join(first.sources))
                 continue
             if grid.setting in taken:  # two exports of runs in folders of the same name
                 grid.setting = replace(grid.setting, source=f"{source.name}: {grid.setting.source}")
@@ -88,7 +89,7 @@ def _grids_in(source: Source) -> list[Grid]:
     for cell in source.cells:
         grid = grids.get(cell.setting)
         if grid is None:
-            grid = grids[cell.setting] = Grid(cell.setting)
+            grid = grids[cell.setting] = Grid(cell.setting, sources=[cell.setting.source])
         grid.add(cell)
     return list(grids.values())
 

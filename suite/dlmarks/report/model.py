@@ -38,9 +38,9 @@ class Report:
         return f"{self.titles[workload.network]} ({workload.batch})"
 
 
-def load_report(sources: Sequence[str | Path], baseline: str | None = None) -> Report:
+def load_report(sources: Sequence[str | Path] | str | Path, baseline: str | None = None) -> Report:
     """Each source is a run folder, a CSV file or `published:NAME`."""
-    loaded = load_sources([sources] if isinstance(sources, str) else sources)
+    loaded = load_sources([sources] if isinstance(sources, str | Path) else sources)
     grids = grids_of(loaded)
     notes = [note for source in loaded for note in source.notes]
     matchups = []

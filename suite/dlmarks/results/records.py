@@ -57,7 +57,9 @@ class CaseKey(Stored):
 class Samples(Stored):
     warmup_steps: int
     steps_per_block: int
-    samples_ms: Annotated[list[pydantic.PositiveFloat], pydantic.Field(min_length=1)]
+    samples_ms: Annotated[
+        list[Annotated[float, pydantic.Field(ge=1e-9, le=1e15)]], pydantic.Field(min_length=1)
+    ]
 
 
 class Verification(Stored):

@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from dlmarks.catalog.paths import RECIPES
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
@@ -11,6 +13,7 @@ from dlmarks.images.base import BaseUnavailableError, candidate_bases
 from dlmarks.images.packages import FetchError
 from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.planning.planner import make_plan
+from dlmarks.program import program_name
 from dlmarks.progress import Progress
 from dlmarks.running.image_store import ExistingEnvironment, ImageStore
 from dlmarks.runtimes.native import ExistingPython
@@ -40,19 +43,33 @@ class Provisioner:
         """`vet` sees the final plan and runtime before anything is downloaded."""
         plan.require_cases()
         obstacles: list[DlmarksError] = []
+        wanted = None
         for store in self._stores(plan, obstacles):
+            wanted = wanted or store.runtime.name
             final = self._plan_for(store, plan)
             if vet:
                 vet(final, store.runtime.name)
             try:
-                return Provision(final, store, store.ensure(final.stacks))
+                images = store.ensure(final.stacks)
             except BaseUnavailableError as error:
                 if plan.request.runtime != "auto" or plan.request.base not in (None, "bootstrap"):
-                    raise _with_login_node_advice(error, final, store) from error
+                    raise self._with_login_node_advice(error, final, wanted) from error
                 obstacles.append(error)
             except FetchError as error:
-                raise _with_login_node_advice(error, final, store) from error
+                raise self._with_login_node_advice(error, final, wanted) from error
+            else:
+                if store.runtime.name == "native" != wanted:
+                    self._fell_back_mark.touch()
+                return Provision(final, store, images)
         raise AssertionError("the native runtime needs no base")
+
+    @property
+    def _fell_back_mark(self) -> Path:
+        """Says that an engine works here but had no base, so that later runs need not try again."""
+        return self.home.root / "images" / "native" / "no-base-for-containers"
+
+    def _is_ready(self, store: ImageStore, plan: Plan) -> bool:
+        return all(map(store.is_built, self._plan_for(store, plan).stacks))
 
     def _plan_for(self, store: ImageStore, plan: Plan) -> Plan:
         if plan.request.python:
@@ -77,9 +94,17 @@ class Provisioner:
             except RuntimeUnavailableError as error:
                 obstacles.append(error)
                 continue
-            if all(map(store.is_built, self._plan_for(store, plan).stacks)):
+            if self._is_ready(store, plan):
                 yield store
             lacking_images.append(store)
+        if lacking_images and self._fell_back_mark.exists():
+            native = self._store("native", request.base)
+            if self._is_ready(native, plan):
+                self.progress.notice(
+                    "Using the native runtime, since no base image could be had before. To try "
+                    f"again, give --runtime {lacking_images[0].runtime.name}."
+                )
+                yield native
         yield from lacking_images
         reasons = dict.fromkeys(f"  - {error.seen}: {error.fix}" for error in obstacles)
         self.progress.notice("No container can be had here:\n" + "\n".join(reasons))
@@ -91,15 +116,20 @@ class Provisioner:
         bases = candidate_bases(base)
         return ImageStore(runtime, runtime.check(needs_gpu=self.needs_gpu), bases)
 
-
-def _with_login_node_advice(error: DlmarksError, plan: Plan, store: ImageStore) -> DlmarksError:
-    words = ["dlmarks", "build", "--runtime", store.runtime.name]
-    words += ["--base", plan.request.base] if plan.request.base else []
-    for device in plan.devices:
-        if device.is_gpu or len(plan.devices) == 1:
-            words += ["--gpu", device.name, *(["--driver", device.driver] if device.driver else [])]
-    for stack in plan.stacks:
-        words += ["--stack", name_or_path(stack.path)]
-    command = f"DLMARKS_HOME={shlex.quote(str(store.runtime.home.root))} {shlex.join(words)}"
-    fix = f"{error.fix}\nif this node has no internet, first run on a login node:\n{command}"
-    return DlmarksError(error.seen, cause=error.cause, fix=fix, log=error.log)
+    def _with_login_node_advice(
+        self, error: DlmarksError, plan: Plan, runtime: str
+    ) -> DlmarksError:
+        request = plan.request
+        words = [program_name(), "build", "--runtime", runtime]
+        words += ["--base", request.base] if request.base else []
+        # The stacks say all that matters, and the login node may not know this GPU by name.
+        words += ["--gpu", "cpu"]
+        for stack in plan.stacks:
+            words += ["--stack", name_or_path(stack.path)]
+        for network in plan.networks:  # whose reference may need an image of its own
+            words += (
+                [] if network.path.is_relative_to(RECIPES) else ["--network", str(network.path)]
+            )
+        command = f"DLMARKS_HOME={shlex.quote(str(self.home.root))} {shlex.join(words)}"
+        fix = f"{error.fix}\nif this node has no internet, first run on a login node:\n{command}"
+        return DlmarksError(error.seen, cause=error.cause, fix=fix, log=error.log)

@@ -117,7 +117,7 @@ def _require_same(folder: RunFolder, wanted: Manifest) -> None:
         raise DlmarksError(
             f"{folder.path} holds a different run",
             cause="\n".join(found),
-            fix=f"give --out a new folder, or resume with: {stored.command}",
+            fix=f"give --out a new folder; this one was begun with: {stored.command}",
         )
 
 

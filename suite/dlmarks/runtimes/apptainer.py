@@ -113,6 +113,9 @@ class Apptainer(Runtime):
                 cause=output.last_lines(2),
                 fix="ask for user namespaces to be enabled, or for a setuid installation",
             )
+        if needs_gpu and not Path("/dev/nvidia-uvm").exists() and shutil.which("nvidia-modprobe"):
+            # CUDA makes this device on first use after a boot, but cannot from inside a container.
+            run_captured(Command(["nvidia-modprobe", "-u", "-c=0"]), Output(), _PROBE_TIMEOUT_S)
         return self._version
 
     def find(self, recipe: Recipe) -> Image | None:

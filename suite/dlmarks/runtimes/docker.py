@@ -26,7 +26,7 @@ from dlmarks.files import json_sha256
 from dlmarks.home import SCRATCH_LOCK, require_space
 from dlmarks.images.base import BaseUnavailableError
 from dlmarks.images.recipe import DIGEST_LABEL, Recipe
-from dlmarks.processes import Exit, Output
+from dlmarks.processes import Exit, Output, kernel_oom_kills, was_oom_killed
 from dlmarks.runtimes.docker_streams import attach, forward_stdin, stream_folder
 from dlmarks.runtimes.runtime import (
     WORK_FOLDER,
@@ -40,6 +40,7 @@ from dlmarks.runtimes.runtime import (
 OWNER_LABEL = "org.dlmarks.owner"
 _SCRATCH_LABEL = "org.dlmarks.scratch"
 _ENGINE_ERRORS = (DockerException, requests.RequestException)
+_TOOLKIT_FIX = "check the toolkit with `nvidia-container-cli info`, or use --runtime apptainer"
 _HOME_FOLDER = "/dlmarks/home"
 # Committing a layer of several gigabytes keeps the daemon silent for minutes.
 _DAEMON_TIMEOUT_S = 3600
@@ -139,6 +140,12 @@ class Docker(Runtime):
                     fix="install nvidia-container-toolkit and restart Docker, or use "
                     "--runtime apptainer",
                 ) from error
+            if any(sign in str(error) for sign in ("initialization error", "bpf_prog_query")):
+                raise RuntimeUnavailableError(
+                    "the NVIDIA Container Toolkit fails to start",
+                    cause=str(error.explanation),
+                    fix=_TOOLKIT_FIX,
+                ) from error
         finally:
             self._client.images.remove(f"dlmarks/probe:{tag}", force=True)
 
@@ -219,7 +226,7 @@ class Docker(Runtime):
                 return self._follow(container, output, launch.timeout_s)
 
     def _follow(self, container: Container, output: Output | None, timeout_s: float | None) -> Exit:
-        timed_out = threading.Event()
+        timed_out, kills_before = threading.Event(), kernel_oom_kills()
 
         def stop() -> None:
             timed_out.set()
@@ -244,7 +251,9 @@ class Docker(Runtime):
             finally:
                 timer.cancel()
         container.reload()
-        return Exit(code, timed_out.is_set(), container.attrs["State"]["OOMKilled"])
+        # Docker's own flag may miss a kill for the whole host's lack of memory.
+        out_of_memory = container.attrs["State"]["OOMKilled"] or was_oom_killed(code, kills_before)
+        return Exit(code, timed_out.is_set(), out_of_memory)
 
     @contextmanager
     def _container(self, options: dict[str, Any]) -> Iterator[Container]:
@@ -276,5 +285,7 @@ def _engine_errors() -> Iterator[None]:
     except _ENGINE_ERRORS as error:
         raise DlmarksError(
             f"Docker failed: {getattr(error, 'explanation', None) or error}",
-            fix="check that the daemon is running and has free disk space",
+            fix=_TOOLKIT_FIX
+            if "nvidia" in str(error)
+            else "check that the daemon is running and has free disk space",
         ) from error

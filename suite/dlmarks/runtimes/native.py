@@ -15,6 +15,20 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _FINISHED_MARK = "dlmarks-recipe"
 
 
+def link_driver_libraries(folder: Path) -> Path | None:
+    """Some hosts find NVIDIA's driver only through LD_LIBRARY_PATH, which a case does not inherit.
+
+    Only the driver's libraries are passed on, since a CUDA beside them would displace the stack's.
+    """
+    for entry in map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))):
+        if entry.name != "stubs" and os.access(entry / "libcuda.so.1", os.R_OK):
+            folder.mkdir()
+            for library in (*entry.glob("libcuda.so*"), *entry.glob("libnvidia-*")):
+                (folder / library.name).symlink_to(library.absolute())
+            return folder
+    return None
+
+
 class Native(Runtime):
     name = "native"
     is_container = False
@@ -57,6 +71,9 @@ class Native(Runtime):
             "TMPDIR": str(launch.scratch / "tmp"),
             **launch.variables(),
         }
+        if launch.gpu_uuid and (driver := link_driver_libraries(launch.scratch / "driver")):
+            own = environment.get("LD_LIBRARY_PATH")
+            environment["LD_LIBRARY_PATH"] = f"{own}:{driver}" if own else str(driver)
         command = Command(launch.command, environment, launch.work or home)
         return run_captured(command, output, launch.timeout_s) if output else run_attached(command)
 

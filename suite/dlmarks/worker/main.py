@@ -55,7 +55,15 @@ def _work(job: Dict[str, Any], channel: Channel) -> None:
 
 def _describe(error: Exception) -> Dict[str, str]:
     kind = type(error).__name__
-    first_line = (str(error).strip().splitlines() or [""])[0][:300]
-    reason = first_line if kind == "CaseError" else f"{kind}: {first_line}".rstrip(": ")
+    if kind == "CaseError":
+        return {"status": "failed", "reason": _gist(str(error))}
     out_of_memory = _OUT_OF_MEMORY.search(f"{kind} {error}")
+    reason = f"{kind}: {_gist(str(error))}".rstrip(": ")
     return {"status": "out-of-memory" if out_of_memory else "failed", "reason": reason}
+
+
+def _gist(message: str) -> str:
+    """The first line, except that TensorFlow puts the cause last, before the node's name."""
+    before_node, node, _ = message.partition("[[{{node")
+    lines = before_node.strip().splitlines() or [""]
+    return lines[-1 if node else 0].strip()[:300]

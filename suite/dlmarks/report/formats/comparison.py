@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell
-from dlmarks.report.comparison import Change, Comparison
+from dlmarks.report.comparison import Change, Comparison, varying_fields
 from dlmarks.report.estimates import Estimate
 from dlmarks.report.formats.data import FORMAT_VERSION, interval_fields, json_text, key_fields
 from dlmarks.report.formats.markdown import escaped, list_markdown, table_markdown
@@ -131,6 +131,10 @@ def _conclusion(comparison: Comparison) -> str:
         sentences.append(f"Unclear in {verdicts['unclear']} of {total}; more --repeats would tell.")
     if comparison.newly_failing:
         sentences.append(f"Newly failing: {count_of(len(comparison.newly_failing), 'case')}.")
+    if comparison.only_old:
+        sentences.append(
+            f"Missing from the new results: {count_of(len(comparison.only_old), 'case')}."
+        )
     return " ".join(sentences)
 
 
@@ -178,14 +182,8 @@ def _warnings(comparison: Comparison) -> list[str]:
 
 def _namer(comparison: Comparison) -> Callable[[Cell], str]:
     """Names a case, with whichever extra fields vary within one side."""
-    extras = [
-        name
-        for name in ("host", "label", "threads", "runtime", "precision", "mode")
-        if any(
-            len({getattr(cell.setting, name) for cell in source.cells} - {None}) > 1
-            for source in (comparison.old, comparison.new)
-        )
-    ]
+    fields = ("host", "label", "threads", "runtime", "precision", "mode")
+    extras = varying_fields((comparison.old, comparison.new), fields)
 
     def name_of(cell: Cell) -> str:
         software = cell.software.stack or cell.software.title

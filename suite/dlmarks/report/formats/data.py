@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from dlmarks.errors import DlmarksError
 from dlmarks.report.aggregates import Span
 from dlmarks.report.cells import (
     Cell,
@@ -52,7 +53,9 @@ def report_json(report: Report) -> str:
 
 def report_csv(report: Report, table: str = "cells") -> str:
     rows = list(DATA_TABLES[table](report))
-    names = list(rows[0]) if rows else list(_LEADING_COLUMNS)
+    if not rows:
+        raise DlmarksError(f"this report has no {table}", cause=" ".join(report.notes))
+    names = list(rows[0])
     leading = [name for name in _LEADING_COLUMNS if name in names]
     return csv_text(list(dict.fromkeys([*leading, *names])), rows)
 

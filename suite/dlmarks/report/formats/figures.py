@@ -11,6 +11,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dlmarks.errors import DlmarksError
 from dlmarks.files import staged
 from dlmarks.report.charts import Bar, Chart, study_charts
 from dlmarks.report.model import Report
@@ -38,13 +39,15 @@ _ROW_IN = 0.235
 _LONGEST_LABEL = 30
 
 
-def write_figures(report: Report, folder: Path, formats: Sequence[ImageFormat]) -> list[Path]:
+def write_figures(report: Report, folder: str | Path, formats: Sequence[ImageFormat]) -> list[Path]:
     paths: list[Path] = []
     charts = study_charts(report)
+    if not charts:
+        raise DlmarksError("there is nothing to draw: no case has a verified time")
     colours = colours_of(charts)
     for number, chart in enumerate(charts):
         for image_format in formats:
-            path = folder / f"figure-{chart.name}.{image_format}"
+            path = Path(folder, f"figure-{chart.name}.{image_format}")
             if path in paths:  # two labels with the same letters
                 path = path.with_stem(f"{path.stem}-{number}")
             with staged(path) as draft:

@@ -112,6 +112,8 @@ def read_header(header: list[str]) -> Columns:
 def _network_column(index: int, heading: str) -> NetworkColumn:
     batch = _BATCH.search(heading)
     name = _BATCH.sub("", _UNIT.sub("", heading)).strip()
+    if re.search(r"[(\[]", name) and squeezed(name) not in known_networks():
+        raise ValueError(f"the column '{heading}' may have only a batch size or `ms` in brackets")
     # Otherwise a column of prices or years would pass for times.
     if not batch and squeezed(name) not in known_networks():
         nearest = suggestion(name, [network.name for network in shipped_networks()])

@@ -26,6 +26,7 @@ class Delimited:
     header: list[str]
     # Each with the line that it starts on. Empty rows are left out.
     rows: list[Row]
+    above_header: list[Row]
 
 
 def read_delimited(path: Path, header_score: Callable[[list[str]], int]) -> Delimited:
@@ -41,8 +42,11 @@ def read_delimited(path: Path, header_score: Callable[[list[str]], int]) -> Deli
             f"{path}:1: no header row was found",
             fix="give the table the columns device,framework,network,batch,ms",
         )
-    (_, header), *rows = (row for row in _rows(text, delimiter, path) if row[0] >= header_line)
-    return Delimited(delimiter, header_line, header, rows)
+    rows = list(_rows(text, delimiter, path))
+    position = next(index for index, (line, _) in enumerate(rows) if line == header_line)
+    return Delimited(
+        delimiter, header_line, rows[position][1], rows[position + 1 :], rows[:position]
+    )
 
 
 def _read_text(path: Path) -> str:
@@ -69,6 +73,12 @@ def _rows(text: str, delimiter: str, strict_for: Path | None) -> Iterator[Row]:
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]
+            if (
+                strict_for
+                and reader.line_num > line
+                and any(_holds_a_row(c, delimiter) for c in cells)
+            ):
+                raise csv.Error("a cell runs on into the rows below")
             if any(stripped):
                 yield line, stripped
             line = reader.line_num + 1
@@ -77,3 +87,7 @@ def _rows(text: str, delimiter: str, strict_for: Path | None) -> Iterator[Row]:
             raise DlmarksError(
                 f"{strict_for}:{line}: {error}", cause="a quotation mark may not be closed"
             ) from error
+
+
+def _holds_a_row(cell: str, delimiter: str) -> bool:
+    return any(later.count(delimiter) > 1 for later in cell.splitlines()[1:])

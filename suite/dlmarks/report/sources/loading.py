@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlmarks.catalog.lookup import locate
+from dlmarks.catalog.lookup import locate, shipped
 from dlmarks.catalog.published import load_published
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
@@ -27,7 +27,16 @@ def load_source(name: str | Path) -> Source:
             f"there is no run folder or table {path}",
             fix="give a run folder, a CSV file or published:NAME (see `dlmarks list published`)",
         )
-    return load_run(path.parent) if path.name == MANIFEST else load_table(path)
+    if path.name == MANIFEST:
+        return load_run(path.parent)
+    source = load_table(path)
+    # An export of a published table keeps its credit.
+    origins = {cell.setting.source for cell in source.cells if cell.setting.published}
+    tables = [
+        found for name, found in shipped("published table").items() if PUBLISHED + name in origins
+    ]
+    source.credit = "; ".join(load_published(found).credit for found in tables) or None
+    return source
 
 
 def load_sources(names: Sequence[str | Path]) -> list[Source]:
@@ -61,16 +70,14 @@ def _load_published(name: str) -> Source:
 def _drop_copies(sources: Sequence[Source]) -> None:
     """Run folders and published tables know more than a CSV copy of them, so they are kept."""
     owners: dict[Hashable, Source] = {}
-    for source in sorted(sources, key=lambda s: (not (s.manifest or s.credit), -len(s.cells))):
-        whole = frozenset(map(_measurement, source.cells))
+    for source in sorted(
+        sources, key=lambda s: (not (s.manifest or s.name.startswith(PUBLISHED)), -len(s.cells))
+    ):
+        whole = frozenset((*_case(c), c.ms.value if c.ms else None) for c in source.cells)
         kept, copied_from = [], None
         for cell in source.cells:
-            # Equal times alone prove nothing, unless the whole table is the same.
-            identity = (
-                (cell.run, replace(cell.setting, source=""), _measurement(cell))
-                if cell.run
-                else whole
-            )
+            # Without a run's id, equal times prove nothing unless the whole table is the same.
+            identity = (cell.run, cell.setting.threads, *_case(cell)) if cell.run else whole
             owner = owners.setdefault(identity, source)
             if owner is source:
                 kept.append(cell)
@@ -84,6 +91,7 @@ def _drop_copies(sources: Sequence[Source]) -> None:
             source.cells = kept
 
 
-def _measurement(cell: Cell) -> Hashable:
-    where = (cell.setting.host, cell.setting.device, cell.setting.label, cell.setting.work)
-    return (where, cell.software, cell.workload, cell.ms.value if cell.ms else None)
+def _case(cell: Cell) -> tuple[Hashable, ...]:
+    setting, software = cell.setting, cell.software
+    where = (setting.host, setting.device, setting.label, setting.work, setting.ranks)
+    return (where, software.stack or software.title, cell.workload)

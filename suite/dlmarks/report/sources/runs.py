@@ -1,9 +1,11 @@
 """From a run folder's files to cells."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 from dlmarks.report.estimates import Estimate
 from dlmarks.results.records import TIMED, CaseKey, Manifest, Record, Samples
@@ -15,13 +17,25 @@ def load_run(path: Path) -> Source:
     manifest = folder.read_manifest()
     titles = {network.name: network.title for network in manifest.networks}
     source = Source(str(path), titles=titles, manifest=manifest)
+    cards: dict[str, set[str | None]] = defaultdict(set)
     for case in manifest.cases:
         history = folder.history(case.key)
         source.warnings += history.damaged
+        cards[case.key.device] |= {r.provenance.gpu_uuid for r in history.latest.values()}
         if history.latest:
             source.cells.append(_cell(list(history.latest.values()), manifest, folder))
         else:
             source.not_run.append(case.key)
+    if short := sum(0 < (cell.processes or 0) < manifest.processes for cell in source.cells):
+        source.warnings.append(
+            f"Unfinished: {count_of(short, 'cell')} of {path} with fewer than the "
+            f"{manifest.processes} processes planned."
+        )
+    source.warnings += [
+        f"The {device} cells of {path} were measured on {len(found)} different cards."
+        for device, found in cards.items()
+        if len(found) > 1
+    ]
     source.warnings += [
         f"{skipped.framework} was skipped on {skipped.device}: {skipped.reason}"
         for skipped in manifest.skipped

@@ -1,6 +1,7 @@
 """From a table file, long or wide, to cells."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import fields
@@ -24,6 +25,8 @@ _SUMMARY_ROWS = {"geometricmean", "geometricaverage", "geomean", "mean", "averag
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _SETTING_FIELDS = [field.name for field in fields(Setting)]
+_NUMBER = re.compile(r"[\d.,]+")
+_SPLIT_THOUSANDS = re.compile(r"\d{1,3},\d{3}(\.\d+)?")
 _UNIT = re.compile(r"(?<=\d)\s*ms$", re.IGNORECASE)
 
 Fields = dict[str, str]
@@ -53,6 +56,9 @@ class _TableReader:
         self._spellings = {name: name for name in ("cpu", *(gpu.name for gpu in shipped_gpus()))}
         times = [index for name, index in self._columns.fields.items() if name in columns.TIMES]
         times += [column.index for column in self._columns.networks]
+        # Only an export names its networks exactly, and can vouch for a run and a verification.
+        self._is_export = "network_title" in self._columns.fields
+        self._before_spare = [index for index in times if self._is_spare(index + 1)]
         self._numerals = Numerals(
             (
                 (line, _UNIT.sub("", row[i]))
@@ -65,6 +71,9 @@ class _TableReader:
 
     def read(self) -> Source:
         first_seen: dict[tuple[Setting, Software, Workload], tuple[int, Cell]] = {}
+        for line, row in self._table.above_header:
+            if sum(map(bool, row)) > 2 and any(map(_NUMBER.fullmatch, row)):
+                self._remarks["numbers above the header were passed over"].append(line)
         for line, row in self._table.rows:
             try:
                 for cell in filter(None, (self._cell(line, f) for f in self._results(line, row))):
@@ -86,6 +95,16 @@ class _TableReader:
             raise DlmarksError(f"{self._path}:{self._table.header_line}: the table has no results")
         self._add_notes()
         return self._source
+
+    def _is_spare(self, index: int) -> bool:
+        """Whether the tail of an unquoted 1,187 could land in this column unnoticed."""
+        if self._table.delimiter != "," or index >= len(self._table.header):
+            return False
+        cells = (row[index] if index < len(row) else "" for _, row in self._table.rows)
+        is_unused = self._table.header[index] in self._columns.unused
+        return index in self._columns.unnamed or (
+            is_unused and not all(map(_NUMBER.fullmatch, cells))
+        )
 
     def _add_notes(self) -> None:
         notes = self._source.notes
@@ -110,9 +129,16 @@ class _TableReader:
                 f"{self._table.delimiter!r} must be in quotation marks"
             )
         row = row + [""] * (len(header) - len(row))
+        for index in self._before_spare:
+            if _SPLIT_THOUSANDS.fullmatch(joined := f"{row[index]},{row[index + 1]}"):
+                raise ValueError(
+                    f"{joined} could be one number or two; put the time in quotation marks"
+                )
         if any(row[index] for index in self._columns.unnamed):
             self._remarks["a column with no heading was not used"].append(line)
         given = {name: unguarded(row[i]) for name, i in self._columns.fields.items() if row[i]}
+        if not self._is_export:
+            given = {k: v for k, v in given.items() if k != "run" and v.lower() not in _NO_RESULT}
         if columns.squeezed(given.get("framework") or given.get("device", "")) in _SUMMARY_ROWS:
             self._remarks["a summary row was passed over"].append(line)
         elif not self._columns.networks:
@@ -120,6 +146,10 @@ class _TableReader:
         else:
             for column in self._columns.networks:
                 batch = {"batch": str(column.batch)} if column.batch is not None else {}
+                if batch and _parsed(given, "batch", whole_number) not in (None, column.batch):
+                    raise ValueError(
+                        f"the batch is {given['batch']}, but the heading says {column.batch}"
+                    )
                 yield given | batch | {"network": column.network, "ms": row[column.index]}
 
     def _cell(self, line: int, given: Fields) -> Cell | None:
@@ -131,11 +161,9 @@ class _TableReader:
             self._remarks["a result is missing"].append(line)
             return None
         known = columns.known_networks().get(columns.squeezed(given["network"]))
-        # An export names its networks exactly, and they may be a user's own.
-        is_export = "network_title" in given
-        name = known.name if known and not is_export else self._spelling(given["network"])
+        name = known.name if known and not self._is_export else _folded(given["network"])
         self._source.titles.setdefault(
-            name, given.get("network_title", known.title if known else name)
+            name, given.get("network_title", known.title if known else given["network"])
         )
         batch = _parsed(given, "batch", whole_number)
         if not batch:
@@ -150,7 +178,7 @@ class _TableReader:
         return Cell(
             setting=self._setting(given),
             software=Software(
-                given["framework"].lower(), *map(given.get, ("version", "stack", "cuda", "cudnn"))
+                _folded(given["framework"]), *map(given.get, ("version", "stack", "cuda", "cudnn"))
             ),
             workload=Workload(name, batch),
             status=status,
@@ -185,7 +213,7 @@ class _TableReader:
             raise ValueError(
                 f"the status is {status}, but there is {'a' if has_time else 'no'} time"
             )
-        return status
+        return "imported" if status == "verified" and not self._is_export else status
 
     def _setting(self, given: Fields) -> Setting:
         key = tuple(map(given.get, _SETTING_FIELDS))
@@ -197,17 +225,19 @@ class _TableReader:
                 values[name] = values[name].lower()
             for name in {"threads", "ranks", "cores", "node_cores"} & set(values):
                 values[name] = _parsed(given, name, whole_number)
+            if "host" in values and not self._is_export:
+                values["host"] = values["host"].lower()
             values["quick"] = _parsed(given, "quick", _boolean) or False
             values["device"] = self._spelling(given["device"])
             # In anything but an export, a column of that name is a citation.
-            if "run" not in self._columns.fields or "source" not in given:
+            if not self._is_export or "source" not in given:
                 values["source"] = self._source.name
             self._settings[key] = Setting(**values)
         return self._settings[key]
 
     def _spelling(self, name: str) -> str:
         """Names that differ only in case are one name, spelt as it first was."""
-        return self._spellings.setdefault(name.casefold(), name)
+        return self._spellings.setdefault(_folded(name), name)
 
     def _time(self, given: Fields, name: str) -> float | None:
         if given.get(name, "").lower() in _NO_RESULT:
@@ -229,6 +259,11 @@ def _parsed(given: Fields, name: str, parse: Callable[[str], Value]) -> Value | 
     except ValueError as error:
         column = given["network"] if name == "ms" else name
         raise ValueError(f"{column}: {error}") from None
+
+
+def _folded(name: str) -> str:
+    """Case, full-width letters and a closing full stop do not make another name."""
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".") or name
 
 
 def _fraction(text: str) -> float:

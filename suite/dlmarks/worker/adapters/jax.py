@@ -1,5 +1,6 @@
 """JAX: jax.lax operations in NHWC under jax.jit."""
 
+import os
 from typing import Any, Iterator, Sequence, Tuple
 
 import jax
@@ -109,6 +110,9 @@ def _pool(node: Json, values: Any, start: float, reduce: Any) -> Any:
 
 
 def _configure(on_gpu: bool) -> Any:
+    # JAX would stop at 75% of the GPU's memory, and run out where the others fit.
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")
     # Naming the platform turns JAX's silent fall-back to the CPU into an error.
     jax.config.update("jax_platforms", "cuda" if on_gpu else "cpu")
     jax.config.update("jax_default_matmul_precision", "highest")
