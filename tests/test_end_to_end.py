@@ -15,11 +15,16 @@ from support import DATA, PROJECT, assert_twelve_verified, cells_of, dlmarks, ru
 
 pytestmark = pytest.mark.frameworks
 
-NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "results", "dist")
+SOURCE = ("Makefile", "pyproject.toml", "README.md", "LICENSE", ".gitignore")
+SOURCE_FOLDERS = ("containers", "recipes", "requirements", "scripts", "suite")
 
 
 def fresh_copy(target):
-    return Path(shutil.copytree(PROJECT, target, ignore=NOT_SOURCE))
+    for name in SOURCE_FOLDERS:
+        shutil.copytree(PROJECT / name, target / name)
+    for name in SOURCE:
+        shutil.copy(PROJECT / name, target)
+    return target
 
 
 @pytest.mark.engines

@@ -213,13 +213,16 @@ def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, ma
     # The next build of anything clears away the remains.
     store.ensure([])
     assert not list(runtime.home.root.glob("images/*/mine-*"))
+    if runtime.name == "docker":
+        labels = [image.labels for image in runtime._client.images.list(all=True)]
+        assert not [found for found in labels if "-mine-" in found.get("org.dlmarks.build", "")]
 
 
 @pytest.mark.frameworks
 def test_a_failed_build_quotes_its_cause_and_keeps_its_log(folder):
     stack = jax_with_setup(folder, "echo no such luck; false")
     error = dlmarks("build", "--runtime", "native", "--stack", stack, status=2).stderr
-    assert "cause: no such luck" in error
+    assert "no such luck\n  log: " in error
     log = Home.from_environment().root / "logs" / error.split("/")[-1].strip()
     assert "Successfully installed" in log.read_text()
     log.unlink()

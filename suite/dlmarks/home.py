@@ -18,6 +18,7 @@ from dlmarks.files import remove_tree
 from dlmarks.progress import Progress, format_bytes
 
 SCRATCH_LOCK = "owner.lock"
+_UNFINISHED = ".unfinished"
 # A folder this young may belong to a process that is just about to lock it.
 _SCRATCH_GRACE_S = 5
 
@@ -60,9 +61,27 @@ class Home:
             lock.release()
 
     @contextmanager
+    def unfinished(self, name: str) -> Iterator[None]:
+        """Leaves a mark if this process is killed while it holds `exclusive(name)`."""
+        mark = self.folder("locks") / f"{_host_prefix()}{name}{_UNFINISHED}"
+        mark.touch()
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
+
+    def abandoned(self, prefix: str) -> Iterator[str]:
+        """What this host's killed processes were making. Each is locked while it is yielded."""
+        for mark in self.folder("locks").glob(f"{_host_prefix()}{prefix}*{_UNFINISHED}"):
+            name = mark.name.removeprefix(_host_prefix()).removesuffix(_UNFINISHED)
+            with suppress(Timeout), FileLock(mark.with_name(f"{name}.lock"), blocking=False):
+                yield name.removeprefix(prefix)
+                mark.unlink(missing_ok=True)
+
+    @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private folder, locked while in use so that a killed owner's can be told apart."""
-        path = Path(tempfile.mkdtemp(prefix=_scratch_prefix(), dir=self.folder("tmp")))
+        path = Path(tempfile.mkdtemp(prefix=_host_prefix(), dir=self.folder("tmp")))
         try:
             with FileLock(path / SCRATCH_LOCK):
                 yield path
@@ -71,7 +90,7 @@ class Home:
 
     def sweep_scratch(self) -> None:
         """Removes the scratch folders of this host's killed processes."""
-        for path in self.folder("tmp").glob(f"{_scratch_prefix()}*"):
+        for path in self.folder("tmp").glob(f"{_host_prefix()}*"):
             with suppress(Timeout, OSError):
                 if time.time() - path.stat().st_mtime > _SCRATCH_GRACE_S:
                     with FileLock(path / SCRATCH_LOCK, blocking=False):
@@ -79,8 +98,8 @@ class Home:
                     remove_tree(path)
 
 
-def _scratch_prefix() -> str:
-    # Some cluster file systems lock per node, so a host judges only its own folders.
+def _host_prefix() -> str:
+    # Some cluster file systems lock per node, so a host judges only its own remains.
     return f"{socket.gethostname().partition('.')[0]}."
 
 

@@ -43,7 +43,7 @@ class Output:
 
     def failure(self, seen: str, log: Path, fix: str | None = None) -> DlmarksError:
         """An error that quotes the end of this output and points to the whole of it."""
-        cause = self.last_lines(5)
+        cause = self.last_lines(3)
         if "No space left on device" in self.text() or "Disk quota exceeded" in self.text():
             cause = "the disk is full, or your quota is used up"
             fix = "free some space, or set DLMARKS_HOME to a larger file system"

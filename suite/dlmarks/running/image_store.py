@@ -37,6 +37,8 @@ class ImageStore:
     def ensure(self, stacks: Sequence[Stack]) -> dict[str, Image]:
         self._home.sweep_scratch()
         self.runtime.sweep()
+        for name in self._home.abandoned(f"{self.runtime.name}-"):
+            self.runtime.discard_unfinished(name)
         if missing := [stack for stack in stacks if not self.is_built(stack)]:
             self._build_all(missing)
         return {stack.name: image for stack in stacks if (image := self.find(stack))}
@@ -57,7 +59,8 @@ class ImageStore:
             for recipe, size in zip(recipes, sizes, strict=True):
                 task.describe(f"Building {recipe.stack.name}")
                 started = time.monotonic()
-                with self._home.exclusive(f"{self.runtime.name}-{recipe.name}", self._progress):
+                name = f"{self.runtime.name}-{recipe.name}"
+                with self._home.exclusive(name, self._progress), self._home.unfinished(name):
                     if self.runtime.find(recipe):
                         task.drop(size)
                         continue

@@ -176,13 +176,12 @@ class Docker(Runtime):
             require_space(root, size, "building", fix)
 
     def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        build_id = f"{self._owner}-{recipe.tag}"
         try:
             events = self._client.api.build(
                 fileobj=stream_folder(folder),  # type: ignore[arg-type]
                 custom_context=True,
                 tag=_tag(recipe),
-                buildargs={"BUILD_ID": build_id},
+                buildargs={"BUILD_ID": f"{self._owner}-{recipe.name}"},
                 network_mode="none",
                 use_config_proxy=False,
                 rm=True,
@@ -194,11 +193,12 @@ class Docker(Runtime):
         except _ENGINE_ERRORS as error:
             output.write(f"\n{error}\n".encode())
         finally:
-            self._remove_build_stage(f"org.dlmarks.build={build_id}")
+            self.discard_unfinished(recipe.name)
         return self.find(recipe) is not None
 
-    def _remove_build_stage(self, label: str) -> None:
+    def discard_unfinished(self, recipe_name: str) -> None:
         """The first stage is twice the image's size, and an interrupt leaves its step running."""
+        label = f"org.dlmarks.build={self._owner}-{recipe_name}"
         with suppress(*_ENGINE_ERRORS):
             self._remove_containers(label)
             self._client.images.prune(filters={"dangling": True, "label": label})

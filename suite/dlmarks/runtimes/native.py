@@ -43,7 +43,7 @@ class Native(Runtime):
         return f"glibc {version}"
 
     def find(self, recipe: Recipe) -> Image | None:
-        prefix = self._prefix(recipe)
+        prefix = self._prefix(recipe.name)
         mark = prefix / _FINISHED_MARK
         if mark.is_file() and mark.read_text(encoding="utf-8") == recipe.digest:
             return Image(recipe.stack, str(prefix), recipe.digest, recipe)
@@ -51,7 +51,7 @@ class Native(Runtime):
 
     def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
         # An environment cannot be moved, so it is built in place and marked when whole.
-        prefix = self._prefix(recipe)
+        prefix = self._prefix(recipe.name)
         remove_tree(prefix)
         prefix.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -59,9 +59,12 @@ class Native(Runtime):
             if run_captured(command, output).ok:
                 write_atomically(prefix / _FINISHED_MARK, recipe.digest)
         finally:
-            if not self.find(recipe):
-                remove_tree(prefix)
-        return prefix.exists()
+            self.discard_unfinished(recipe.name)
+        return self.find(recipe) is not None
+
+    def discard_unfinished(self, recipe_name: str) -> None:
+        if not (self._prefix(recipe_name) / _FINISHED_MARK).exists():
+            remove_tree(self._prefix(recipe_name))
 
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
         home = launch.scratch / "home"
@@ -88,8 +91,8 @@ class Native(Runtime):
             **image.stack.variables(image.reference),
         }
 
-    def _prefix(self, recipe: Recipe) -> Path:
-        return self.home.root / "images" / "native" / recipe.name
+    def _prefix(self, recipe_name: str) -> Path:
+        return self.home.root / "images" / "native" / recipe_name
 
 
 class ExistingPython(Native):

@@ -114,6 +114,9 @@ class Runtime(ABC):
     def sweep(self) -> None:  # noqa: B027
         """Removes what killed dlmarks processes left in the engine."""
 
+    def discard_unfinished(self, recipe_name: str) -> None:  # noqa: B027
+        """Removes what a build left outside its scratch folder, unless that is a whole image."""
+
     def inside(self, scratch: Path, name: str) -> str:
         """The path under which a command sees a launch's `in` or `out` folder."""
         return f"/dlmarks/{name}"

@@ -119,7 +119,9 @@ def _configure(on_gpu: bool) -> Any:
     try:
         return jax.devices()[0]
     except (RuntimeError, AssertionError) as error:
-        raise CaseError(f"JAX sees no {'GPU' if on_gpu else 'CPU'}: {error}") from error
+        raise CaseError(
+            f"JAX sees no {'GPU' if on_gpu else 'CPU'}: {error}".rstrip(": ")
+        ) from error
 
 
 ADAPTER = JaxAdapter

@@ -1,0 +1,6 @@
+# JAX with no CUDA plug-in.
+framework: jax
+version: 0.12.1
+python: "3.12"
+wheels:
+  - jax==0.12.1

@@ -1,0 +1,6 @@
+# The makers' CPU-only wheel.
+framework: tensorflow
+version: 2.22.0
+python: "3.12"
+wheels:
+  - tensorflow-cpu==2.22.0
