@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,12 @@ class Network:
     layers: tuple[Node, ...]
     aliases: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def parameters(self) -> int:
         weights = (weight for node in walk(self.layers) for weight in node.get("weights", ()))
         return sum(math.prod(weight["shape"]) for weight in weights)
 
-    @property
+    @cached_property
     def macs(self) -> int:
         """Forward multiply-accumulates per sample: each output position uses the whole kernel."""
         return sum(

@@ -1,5 +1,6 @@
 """The commands that read results: report and compare."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -56,6 +57,9 @@ def report(
         raise DlmarksError("--table applies only to --format csv")
     _require_harmless(out, sources)
     keep_font_cache_at_home()
+    # Nearly all that a report allocates lives to the end, so collecting would only cost time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     loaded = load_report(sources, baseline)
     if output_format in ("csv", "json", "svg", "png"):
         for remark in (*loaded.warnings, *loaded.notes):

@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 CONFIDENCE = 0.95
 _MANY_PROCESSES = 1000
@@ -39,7 +39,7 @@ class Estimate:
         variance = math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
         return cls(math.exp(mean), variance, len(logs) - 1)
 
-    @property
+    @cached_property
     def factor(self) -> float | None:
         """The interval runs from value / factor to value * factor."""
         if self.variance is None:
@@ -90,6 +90,12 @@ def _product(powers: Sequence[tuple[Estimate, float]]) -> Estimate:
 
 @lru_cache(maxsize=1024)
 def _t_quantile(degrees_of_freedom: float) -> float:
+    return float(_inverse_t()(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+
+
+@cache
+def _inverse_t() -> Callable[[float, float], float]:
+    # Imported late: SciPy is slow to load, and many reports have no interval.
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2))
+    return stdtrit  # type: ignore[no-any-return]

@@ -6,6 +6,7 @@ import socket
 import sys
 import tarfile
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,6 +45,7 @@ _TOOLKIT_FIX = "check the toolkit with `nvidia-container-cli info`, or use --run
 _HOME_FOLDER = "/dlmarks/home"
 # Committing a layer of several gigabytes keeps the daemon silent for minutes.
 _DAEMON_TIMEOUT_S = 3600
+_REMOVAL_WAIT_S = 30
 
 
 def container_options(image: Image, launch: Launch, *, rootless: bool) -> dict[str, Any]:
@@ -204,9 +206,15 @@ class Docker(Runtime):
             self._client.images.prune(filters={"dangling": True, "label": label})
 
     def _remove_containers(self, label: str) -> None:
-        for found in self._client.api.containers(all=True, filters={"label": label}):
-            with suppress(docker.errors.APIError):
-                self._client.api.remove_container(found["Id"], force=True)
+        """Waits for those that the daemon is removing already, since they pin their images."""
+        deadline = time.monotonic() + _REMOVAL_WAIT_S
+        while time.monotonic() < deadline and (
+            found := self._client.api.containers(all=True, filters={"label": label})
+        ):
+            try:
+                self._client.api.remove_container(found[0]["Id"], force=True)
+            except docker.errors.APIError:
+                time.sleep(0.2)
 
     def sweep(self) -> None:
         label = f"{OWNER_LABEL}={self._owner}"

@@ -1,5 +1,6 @@
 """A report as JSON and CSV. Scripts rely on these keys: add to them, rename none."""
 
+import io
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,9 +24,14 @@ Fields = dict[str, Any]
 
 
 def report_document(report: Report) -> Fields:
+    document = _lazy_document(report)
+    return document | {name: list(document[name]) for name in DATA_TABLES}
+
+
+def _lazy_document(report: Report) -> Fields:
     return {
         "format_version": FORMAT_VERSION,
-        **{name: list(rows(report)) for name, rows in DATA_TABLES.items()},
+        **{name: rows(report) for name, rows in DATA_TABLES.items()},
         "not_run": [key.model_dump() for source in report.sources for key in source.not_run],
         "sources": [{"name": source.name, "credit": source.credit} for source in report.sources],
         "warnings": report.warnings,
@@ -35,20 +41,23 @@ def report_document(report: Report) -> Fields:
 
 def json_text(document: Fields) -> str:
     """One entry a line: easy to read and to grep, and much faster to write than indented JSON."""
-    entries = []
-    for key, value in document.items():
-        is_list = value and isinstance(value, list)
-        body = (
-            "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
-            if is_list
-            else json.dumps(value)
-        )
-        entries.append(f' "{key}": {body}')
-    return "{\n" + ",\n".join(entries) + "\n}"
+    text = io.StringIO()
+    for position, (key, value) in enumerate(document.items()):
+        text.write(f'{"," if position else "{"}\n "{key}": ')
+        if isinstance(value, list | Iterator):
+            text.write("[")
+            text.writelines(
+                f"{',' if n else ''}\n  {json.dumps(entry)}" for n, entry in enumerate(value)
+            )
+            text.write("]")
+        else:
+            text.write(json.dumps(value))
+    text.write("\n}")
+    return text.getvalue()
 
 
 def report_json(report: Report) -> str:
-    return json_text(report_document(report))
+    return json_text(_lazy_document(report))
 
 
 def report_csv(report: Report, table: str = "cells") -> str:

@@ -55,6 +55,8 @@ def detail_lines(row: Row) -> Iterator[list[str]]:
 
 def _entry(entry: Entry, is_label: bool) -> str:
     """Marks go on the ragged side, so that digits stay in line."""
+    if not entry.marks:
+        return printable(entry.text)
     parts = [printable(entry.text), "".join(f"[{number}]" for number in entry.marks)]
     return " ".join(filter(None, parts if is_label else parts[::-1]))
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, lru_cache
 
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.lookup import shipped_networks
@@ -53,6 +53,7 @@ class Columns:
     unnamed: list[int]
 
 
+@lru_cache(maxsize=1024)
 def squeezed(name: str) -> str:
     """Case, spaces and punctuation do not tell names apart."""
     return "".join(filter(str.isalnum, name.casefold()))

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 # Outside these, a value is a mistake, and products of such values could overflow.
 _SMALLEST, _LARGEST = 1e-9, 1e15
 _OTHER = {".": ",", ",": "."}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"\d+(\.\d+)?", re.ASCII)
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?([eE][+-]?\d+)?",
@@ -23,7 +25,7 @@ class Numerals:
         # For each decimal mark, the first number that proves it.
         self._proof: dict[str, tuple[int, str]] = {}
         for line, text in numbers:
-            if "." in text or "," in text:
+            if "," in text or ("." in text and "." not in self._proof):
                 readings = _readings(text)
                 if len(readings) == 1:
                     self._proof.setdefault(next(iter(readings)), (line, text))
@@ -34,6 +36,8 @@ class Numerals:
 
     def positive(self, text: str) -> float:
         """Raises ValueError with the cause."""
+        if self._mark == "." and _PLAIN.fullmatch(text):
+            return _in_range(float(text), text)
         readings = _readings(text)
         if not readings:
             raise ValueError(f"'{text}' is not a number")
@@ -49,6 +53,7 @@ class Numerals:
         return _in_range(readings[self._mark or next(iter(readings))], text)
 
 
+@lru_cache(maxsize=1024)
 def whole_number(text: str) -> int:
     """Only one reading of 1,024 is whole, so this needs no help from the rest of the file."""
     readings = _readings(text)

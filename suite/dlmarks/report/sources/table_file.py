@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -61,7 +62,7 @@ class _TableReader:
         self._before_spare = [index for index in times if self._is_spare(index + 1)]
         self._numerals = Numerals(
             (
-                (line, _UNIT.sub("", row[i]))
+                (line, _without_unit(row[i]))
                 for line, row in table.rows
                 for i in times
                 if i < len(row)
@@ -242,10 +243,16 @@ class _TableReader:
     def _time(self, given: Fields, name: str) -> float | None:
         if given.get(name, "").lower() in _NO_RESULT:
             return None
-        return _parsed(given, name, lambda text: self._numerals.positive(_UNIT.sub("", text)))
+        return _parsed(given, name, self._milliseconds)
+
+    def _milliseconds(self, text: str) -> float:
+        return self._numerals.positive(_without_unit(text))
 
     def _estimate(self, given: Fields, name: str, processes: int | None) -> Estimate | None:
-        value, low, high = (self._time(given, name + suffix) for suffix in ("", "_low", "_high"))
+        names = (name, f"{name}_low", f"{name}_high")
+        if given.keys().isdisjoint(names):
+            return None
+        value, low, high = (self._time(given, each) for each in names)
         if not (low or high):
             return Estimate(value) if value else None
         if not (value and low and high and low <= value <= high):
@@ -261,9 +268,14 @@ def _parsed(given: Fields, name: str, parse: Callable[[str], Value]) -> Value | 
         raise ValueError(f"{column}: {error}") from None
 
 
+@lru_cache(maxsize=1024)
 def _folded(name: str) -> str:
     """Case, full-width letters and a closing full stop do not make another name."""
     return unicodedata.normalize("NFKC", name).lower().rstrip(".") or name
+
+
+def _without_unit(text: str) -> str:
+    return _UNIT.sub("", text) if text.endswith(("s", "S")) else text
 
 
 def _fraction(text: str) -> float:
