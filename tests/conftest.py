@@ -20,6 +20,9 @@ settings.load_profile("seeded")
 # The tests never pull an image and never use a GPU.
 os.environ["DLMARKS_BASE"] = "bootstrap"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+# What was given to `make test` must not reach the makes that tests start.
+for variable in ("MAKEFLAGS", "MAKELEVEL", "ARGS", "GPU", "DRIVER", "RUNTIME", "STUDY"):
+    os.environ.pop(variable, None)
 
 
 def working_runtime(name):

@@ -55,6 +55,7 @@ def test_a_planted_fault_gives_a_mismatch_and_no_timing(folder, network, fault):
     assert cells_of(folder)[0]["ms"] is None
     assert "off by" in done.stdout
     errors = record["verification"]
+    print(network, fault, errors["logits_error"], errors["gradient_error"])
     caught_on_a_gpu_too = (
         errors["logits_error"] > 10 * GPU_TOLERANCE.logits
         or errors["gradient_error"] > 2 * GPU_TOLERANCE.gradients
@@ -65,6 +66,7 @@ def test_a_planted_fault_gives_a_mismatch_and_no_timing(folder, network, fault):
 def test_tf32_rounding_does_not_pass_for_fp32_on_a_cpu(folder):
     options = ("--framework", "pytorch", "--network", "googlenet")
     _, (record,) = run_with_fault(folder, "tf32_weights", *options)
+    print(record["verification"])
     assert record["status"] == "mismatch"
 
 

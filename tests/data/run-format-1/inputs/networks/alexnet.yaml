@@ -1,5 +1,6 @@
 # The single-tower "one weird trick" AlexNet, without dropout or response normalisation.
 title: AlexNet
+aliases: [AlexNet (OWT), AlexNet (One Weird Trick)]
 source: soumith/convnet-benchmarks at b458aab, torch7/imagenet_winners/alexnet.lua
 input: [3, 224, 224]
 batch: 128

@@ -1,5 +1,6 @@
 # GoogLeNet v1 without auxiliary classifiers. Unlike the source, it has no ReLU on the logits.
 title: GoogLeNet
+aliases: [GoogLeNet v1, Inception v1]
 source: soumith/convnet-benchmarks at b458aab, torch7/imagenet_winners/googlenet.lua
 input: [3, 224, 224]
 batch: 128

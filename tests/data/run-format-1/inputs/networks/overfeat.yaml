@@ -1,5 +1,6 @@
 # Overfeat's "fast" model, without dropout.
 title: Overfeat
+aliases: [Overfeat (fast)]
 source: soumith/convnet-benchmarks at b458aab, torch7/imagenet_winners/overfeat.lua
 input: [3, 231, 231]
 batch: 128

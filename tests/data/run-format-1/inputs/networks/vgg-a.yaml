@@ -1,5 +1,6 @@
 # VGG's configuration A (VGG-11), without dropout.
 title: VGG-A
+aliases: [VGG (ver.a), VGG-11, OxfordNet]
 source: soumith/convnet-benchmarks at b458aab, torch7/imagenet_winners/vgg_a.lua
 input: [3, 224, 224]
 batch: 64
