@@ -30,7 +30,7 @@ def plan(request: "Request", output_format: str) -> None:
 @click.argument("kind", type=NearestChoice(*_KINDS), required=False)
 @format_option("table", "json")
 def list_(kind: str | None, output_format: str) -> None:
-    """List the shipped stacks, networks, studies, GPUs and published tables."""
+    """List the stacks, networks, studies, GPUs and tables."""
     from dlmarks.catalog.listing import listing
     from dlmarks.planning.document import text_table
 

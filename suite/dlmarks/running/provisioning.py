@@ -58,7 +58,7 @@ class Provisioner:
             except FetchError as error:
                 raise self._with_login_node_advice(error, final, wanted) from error
             else:
-                if store.runtime.name == "native" != wanted:
+                if store.runtime.name == "native" and wanted != "native":
                     self._fell_back_mark.touch()
                 return Provision(final, store, images)
         raise AssertionError("the native runtime needs no base")
@@ -126,10 +126,9 @@ class Provisioner:
         words += ["--gpu", "cpu"]
         for stack in plan.stacks:
             words += ["--stack", name_or_path(stack.path)]
-        for network in plan.networks:  # whose reference may need an image of its own
-            words += (
-                [] if network.path.is_relative_to(RECIPES) else ["--network", str(network.path)]
-            )
+        for network in plan.networks:
+            if not network.path.is_relative_to(RECIPES):  # its reference may need another image
+                words += ["--network", str(network.path)]
         command = f"DLMARKS_HOME={shlex.quote(str(self.home.root))} {shlex.join(words)}"
         fix = f"{error.fix}\nif this node has no internet, first run on a login node:\n{command}"
         return DlmarksError(error.seen, cause=error.cause, fix=fix, log=error.log)
