@@ -41,7 +41,7 @@ daemon_answers() { docker -H "unix://$socket" version >/dev/null 2>&1; }
 start_docker() {
     daemon_answers && return
     # A killed daemon leaves pid files, whose numbers may since belong to other processes.
-    rm -rf "$state/docker.pid" "$state/docker-exec"
+    rm -f "$state/docker.pid" "$state/docker-exec/containerd/containerd.pid"
     setsid dockerd --data-root "$state/docker" --exec-root "$state/docker-exec" \
         --pidfile "$state/docker.pid" -H "unix://$socket" \
         --iptables=false --ip-forward=false --ip-masq=false --bridge=none \
