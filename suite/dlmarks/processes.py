@@ -41,7 +41,9 @@ class Output:
         lines = [line.strip()[:300] for line in self.text().splitlines() if line.strip()]
         return "\n".join(lines[-count:])
 
-    def failure(self, seen: str, log: Path, fix: str | None = None) -> DlmarksError:
+    def failure(
+        self, seen: str, log: Path, fix: str | None = None, kind: type[DlmarksError] = DlmarksError
+    ) -> DlmarksError:
         """An error that quotes the end of this output and points to the whole of it."""
         cause = self.last_lines(3)
         if "No space left on device" in self.text() or "Disk quota exceeded" in self.text():
@@ -50,8 +52,8 @@ class Output:
         try:
             write_atomically(log, self.text())
         except OSError:
-            return DlmarksError(seen, cause=cause, fix=fix)
-        return DlmarksError(seen, cause=cause, fix=fix, log=log)
+            return kind(seen, cause=cause, fix=fix)
+        return kind(seen, cause=cause, fix=fix, log=log)
 
 
 @dataclass(frozen=True)

@@ -91,13 +91,11 @@ def _bootstrap(path: Path, home: Home) -> None:
         if not run_captured(
             Command(argv, os.environ | {"TMPDIR": str(scratch)}, scratch), output
         ).ok:
-            failure = output.failure(
+            raise output.failure(
                 "cannot make a base image from Debian's packages",
                 home.log("base"),
                 fix="check the network or proxy, or set DLMARKS_DEBIAN_MIRROR",
-            )
-            raise BaseUnavailableError(
-                failure.seen, cause=failure.cause, fix=failure.fix, log=failure.log
+                kind=BaseUnavailableError,
             )
         with staged(path) as draft:
             _copy_without_host_traces(scratch / "raw.tar", draft)

@@ -128,12 +128,12 @@ def _download_wheel(package: Package, folder: Path, home: Home) -> None:
     environment = os.environ | {"TMPDIR": str(folder), "PIP_CONSTRAINT": os.devnull}
     output = Output()
     if not run_captured(Command(argv, environment, folder), output).ok:
-        failure = output.failure(
+        raise output.failure(
             f"cannot download {package.file}",
             home.log(f"fetch-{package.name}"),
             fix="check the network or proxy, or set PIP_INDEX_URL to a mirror",
+            kind=FetchError,
         )
-        raise FetchError(failure.seen, cause=failure.cause, fix=failure.fix, log=failure.log)
 
 
 def _python_of(interpreter: str) -> str:

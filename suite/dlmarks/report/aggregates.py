@@ -27,6 +27,8 @@ class Best:
     cell: Cell
     # A rival that the intervals cannot tell from it.
     tied_with: Cell | None
+    # The runner-up's time over its own; None if it had no rival.
+    lead: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def best_of(grid: Grid) -> list[Best]:
         winner, *rivals = sorted(cells, key=lambda cell: _time(cell).value)
         lead = ratio(_time(rivals[0]), _time(winner)) if rivals else None
         is_tied = lead is not None and (lead.low or lead.value) <= 1
-        found.append(Best(grid, winner, rivals[0] if is_tied else None))
+        found.append(Best(grid, winner, rivals[0] if is_tied else None, lead))
     return found
 
 

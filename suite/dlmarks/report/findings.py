@@ -9,7 +9,7 @@ from itertools import chain
 from dlmarks.progress import count_of
 from dlmarks.report.aggregates import Matchup, Span
 from dlmarks.report.cells import Cell, Source
-from dlmarks.report.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.estimates import Estimate, geometric_mean
 from dlmarks.report.grids import Grid
 from dlmarks.report.model import Report
 from dlmarks.report.numbers import significant, span_text
@@ -81,7 +81,7 @@ def _in_words(grid: Grid) -> str:
 
 def _fastest_framework(grid: Grid, report: Report) -> str:
     results = [best for best in report.best if best.grid is grid]
-    contested = [b for b in results if sum(map(len, grid.counted[b.cell.workload].values())) > 1]
+    contested = [best for best in results if best.lead]
     if not contested:
         cell = results[0].cell
         assert cell.ms
@@ -101,14 +101,7 @@ def _fastest_framework(grid: Grid, report: Report) -> str:
     sentence = f"On {_in_words(grid)}, {names} {verb} in {most} of {total}"
     if len(leaders) > 1:
         return f"{sentence}."
-    leads = []
-    for best in contested:
-        times = sorted(
-            (c.ms for c in grid.columns[best.cell.workload].values() if c.ms and c.counts),
-            key=lambda time: time.value,
-        )
-        if best.cell.software == leaders[0] and not best.tied_with:
-            leads.append(ratio(times[1], times[0]))
+    leads = [b.lead for b in contested if b.lead and b.cell.software in leaders and not b.tied_with]
     return f"{sentence}, {span_text(Span.of(leads))} as fast as the runner-up."
 
 

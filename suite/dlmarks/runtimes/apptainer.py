@@ -23,6 +23,7 @@ from dlmarks.images.packages import installed_size
 from dlmarks.images.recipe import DIGEST_LABEL, Recipe
 from dlmarks.processes import Command, Exit, Output, run_attached, run_captured
 from dlmarks.runtimes.runtime import (
+    HOME_FOLDER,
     WORK_FOLDER,
     Image,
     Launch,
@@ -53,8 +54,8 @@ def exec_arguments(start: Start, launch: Launch) -> list[str]:
     if launch.gpu_uuid:
         arguments.append("--nv")
     # --home splits its value at colons, so the source is given from the scratch folder.
-    arguments += ["--home", "home:/dlmarks/home"]
-    arguments += ["--pwd", WORK_FOLDER if launch.work else "/dlmarks/home"]
+    arguments += ["--home", f"home:{HOME_FOLDER}"]
+    arguments += ["--pwd", WORK_FOLDER if launch.work else HOME_FOLDER]
     for mount in launch.mounts():
         arguments += _mount_arguments(mount)
     return [*arguments, str(start.path), *launch.command]

@@ -30,6 +30,7 @@ from dlmarks.images.recipe import DIGEST_LABEL, Recipe
 from dlmarks.processes import Exit, Output, kernel_oom_kills, was_oom_killed
 from dlmarks.runtimes.docker_streams import attach, forward_stdin, stream_folder
 from dlmarks.runtimes.runtime import (
+    HOME_FOLDER,
     WORK_FOLDER,
     Image,
     Launch,
@@ -42,19 +43,18 @@ OWNER_LABEL = "org.dlmarks.owner"
 _SCRATCH_LABEL = "org.dlmarks.scratch"
 _ENGINE_ERRORS = (DockerException, requests.RequestException)
 _TOOLKIT_FIX = "check the toolkit with `nvidia-container-cli info`, or use --runtime apptainer"
-_HOME_FOLDER = "/dlmarks/home"
 # Committing a layer of several gigabytes keeps the daemon silent for minutes.
 _DAEMON_TIMEOUT_S = 3600
 _REMOVAL_WAIT_S = 30
 
 
 def container_options(image: Image, launch: Launch, *, rootless: bool) -> dict[str, Any]:
-    mounts = [*launch.mounts(), Mount(launch.scratch / "home", _HOME_FOLDER, writable=True)]
+    mounts = [*launch.mounts(), Mount(launch.scratch / "home", HOME_FOLDER, writable=True)]
     return {
         "image": image.id,
         "command": list(launch.command),
-        "environment": {"HOME": _HOME_FOLDER, **launch.variables()},
-        "working_dir": WORK_FOLDER if launch.work else _HOME_FOLDER,
+        "environment": {"HOME": HOME_FOLDER, **launch.variables()},
+        "working_dir": WORK_FOLDER if launch.work else HOME_FOLDER,
         "mounts": [
             DockerMount(mount.target, str(mount.source), "bind", read_only=not mount.writable)
             for mount in mounts

@@ -15,6 +15,7 @@ from dlmarks.images.recipe import Recipe
 from dlmarks.processes import Exit, Output
 from dlmarks.progress import Progress
 
+HOME_FOLDER = "/dlmarks/home"
 WORK_FOLDER = "/work"
 
 
