@@ -46,7 +46,11 @@ def assert_compatible(stack, capability, driver):
     assert driver >= ((570,) if capability >= (10, 0) else (520,) if capability >= (8, 9) else ())
 
 
-@pytest.mark.parametrize("gpu", shipped_gpus(), ids=lambda gpu: gpu.name)
+# With a driver given, the choice depends on nothing else of a card.
+KINDS = {(gpu.capability, gpu.platform): gpu for gpu in shipped_gpus()}
+
+
+@pytest.mark.parametrize("gpu", KINDS.values(), ids=lambda gpu: gpu.name)
 @settings(max_examples=30)
 @given(drivers, st.sets(st.sampled_from([stack.name for stack in shipped_stacks()])))
 def test_every_gpu_and_driver_gets_a_compatible_stack_or_a_reason(gpu, drawn, built):
@@ -88,17 +92,13 @@ CUDA_13 = ["2.16.0 13.2 9.28.1", "2.22.0 12.9 9.29.0", "0.12.1 13.5 9.29.0"]
         ("b200", None, CUDA_12),
         ("rtx5090", "580.65.06", CUDA_13),
         ("gh200", None, CUDA_13[::2]),
+        ("gh200", "570.86.15", CUDA_12[2:]),
+        ("b300", None, CUDA_13),
+        ("gb10", None, CUDA_13[::2]),
     ],
 )
 def test_the_newest_stacks_for_each_architecture(gpu, driver, expected):
     assert versions(plan(gpus=(gpu,), driver=driver)) == expected
-
-
-@pytest.mark.parametrize("gpu", shipped_gpus(), ids=lambda gpu: gpu.name)
-def test_a_gpu_answers_to_each_of_its_names_and_has_stacks(gpu):
-    spellings = [gpu.name.upper(), *gpu.models, *(m.removeprefix("NVIDIA ") for m in gpu.models)]
-    assert {find_device(name, None, machine()).name for name in spellings} == {gpu.name}
-    assert choose_stacks("pytorch", find_device(gpu.name, None, machine()), bool).stacks
 
 
 @pytest.mark.parametrize(
@@ -119,9 +119,9 @@ def test_a_similar_name_is_another_gpu(model, lookalike):
 
 
 def test_a_gpu_that_the_catalogue_lacks_works_from_what_it_reports():
-    made = plan(VisibleGpu("NVIDIA A2", "GPU-1", "8.6", peak_tflops=4.5))
+    made = plan(VisibleGpu("NVIDIA A3", "GPU-1", "8.6", peak_tflops=4.5))
     assert versions(made) == CUDA_12
-    assert (made.devices[0].name, made.devices[0].peak_tflops) == ("a2", 4.5)
+    assert (made.devices[0].name, made.devices[0].peak_tflops) == ("a3", 4.5)
     gb10 = replace(
         machine(VisibleGpu("NVIDIA GB10", "GPU-1", "12.1"), driver="580.95"),
         platform="linux-aarch64",

@@ -1,8 +1,9 @@
 """The GPU catalogue."""
 
 import re
+from typing import Annotated
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from dlmarks.catalog.platforms import X86_64, Platform
 from dlmarks.catalog.versions import Version, at_least, version_key
@@ -25,11 +26,18 @@ class Architecture(Schema):
 
 
 class Datasheet(Schema):
-    gb: PositiveFloat
-    gb_per_s: PositiveFloat
+    # Several, where cards of different sizes print one name.
+    gb: PositiveFloat | Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+    gb_per_s: PositiveFloat | None = None
     # TFLOP/s.
-    fp32: PositiveFloat
+    fp32: PositiveFloat | None = None
     tensor: PositiveFloat | None = None
+    # Such as SXM5, where people say it and the printed name does not.
+    form: str = ""
+
+    @property
+    def sizes(self) -> tuple[float, ...]:
+        return self.gb if isinstance(self.gb, tuple) else (self.gb,)
 
 
 class Gpu(Schema):
@@ -39,6 +47,12 @@ class Gpu(Schema):
     platform: Platform = X86_64
     # The driver that planning assumes when none is installed or named.
     assumed_driver: Version = "525.60.13"
+    # Then its `gb` is the host's.
+    shares_host_memory: bool = False
+
+    @property
+    def sizes(self) -> list[float]:
+        return sorted({size for sheet in self.models.values() for size in sheet.sizes})
 
     def datasheet(self, model: str) -> Datasheet | None:
         slug = model_slug(model)

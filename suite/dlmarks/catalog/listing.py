@@ -62,6 +62,11 @@ def _published() -> Rows:
 
 def _gpus() -> Rows:
     return [
-        {"name": gpu.name, "capability": gpu.capability, "models": list(gpu.models)}
+        {
+            "name": gpu.name,
+            "capability": gpu.capability,
+            "gb": [] if gpu.shares_host_memory else gpu.sizes,
+            "models": list(gpu.models),
+        }
         for gpu in shipped_gpus()
     ]

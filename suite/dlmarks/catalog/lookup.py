@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from dlmarks.catalog.gpu import Architecture, Datasheet, Gpu, GpusFile
+from dlmarks.catalog.gpu import Architecture, Datasheet, Gpu, GpusFile, model_slug
 from dlmarks.catalog.graph import Network, load_network
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import Stack, load_stack
@@ -57,7 +57,7 @@ def shipped_stacks() -> tuple[Stack, ...]:
 
 @cache
 def _gpus_file() -> GpusFile:
-    return YamlFile.read(RECIPES / "gpus.yaml").parse(GpusFile)
+    return YamlFile.read(RECIPES / "gpus.yaml", is_shipped=True).parse(GpusFile)
 
 
 def shipped_gpus() -> tuple[Gpu, ...]:
@@ -70,8 +70,14 @@ def architecture_of(capability: str) -> Architecture | None:
 
 
 def datasheet_of(model: str) -> Datasheet | None:
-    return next(filter(None, (gpu.datasheet(model) for gpu in shipped_gpus())), None)
+    gpu = gpu_of_model(model)
+    return gpu.datasheet(model) if gpu else None
 
 
 def gpu_of_model(model: str) -> Gpu | None:
-    return next((gpu for gpu in shipped_gpus() if gpu.is_model(model)), None)
+    return _gpus_by_model().get(model_slug(model))
+
+
+@cache
+def _gpus_by_model() -> dict[str, Gpu]:
+    return {model_slug(model): gpu for gpu in shipped_gpus() for model in gpu.models}

@@ -37,7 +37,9 @@ class YamlFile:
     root: yaml.Node
 
     @classmethod
-    def read(cls, path: Path) -> "YamlFile":
+    def read(cls, path: Path, *, is_shipped: bool = False) -> "YamlFile":
+        # libyaml is ten times as fast, but it crashes on a file that is nested too deeply.
+        loader = yaml.CSafeLoader if is_shipped and yaml.__with_libyaml__ else yaml.SafeLoader
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
@@ -46,7 +48,7 @@ class YamlFile:
         if len(content) > MAX_BYTES:
             raise DlmarksError(f"{path}: larger than the limit of {MAX_BYTES} bytes")
         try:
-            root = yaml.compose(content, Loader=yaml.SafeLoader)
+            root = yaml.compose(content, Loader=loader)
         except yaml.MarkedYAMLError as error:
             raise _syntax_error(path, error) from error
         except yaml.reader.ReaderError as error:

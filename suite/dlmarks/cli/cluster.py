@@ -78,6 +78,7 @@ def submit(
 
     Repeating the command with the same --out submits only what is missing.
     """
+    from dlmarks.catalog.gpu_names import capability_named
     from dlmarks.cluster import settings
     from dlmarks.cluster.ordering import dry_run_scripts, place_order
     from dlmarks.cluster.submitting import Order, for_the_nodes
@@ -98,6 +99,11 @@ def submit(
     wanted = settings.configured().overridden(settings.from_options(slurm))
     order = Order(wanted, run_options, every, loaded)
     order.check(plan)
+    if capability_named(name := plan.devices[0].name) and not wanted.gres:
+        progress.notice(
+            f"Slurm cannot be asked for {name} as such, and a job stops if its GPU is of another "
+            "compute capability. Name the cluster's type with --gres to be sure of the card."
+        )
     if dry_run:
         click.echo("\n".join(dry_run_scripts(plan, order, machine, home)), nl=False)
         return 0

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from dlmarks.planning.request import Request
 
 _KINDS = ("stacks", "networks", "studies", "gpus", "published")
+# A longer one gets a line for each entry.
+_WIDEST_LIST = 60
 
 
 @selecting_command("plan")
@@ -58,5 +60,6 @@ def schema(kind: str) -> None:
 
 def _text(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return ", ".join(value)
+        words = [each if isinstance(each, str) else f"{each:g}" for each in value]
+        return ("\n" if len(", ".join(words)) > _WIDEST_LIST else ", ").join(words) or None
     return f"{value:,}" if isinstance(value, int) else value

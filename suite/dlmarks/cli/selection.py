@@ -28,7 +28,7 @@ _OPTIONS = (
         ["--gpu", "gpus"],
         metavar="NAME|cpu",
         multiple=True,
-        help="The device, such as p100; by default it is detected. *",
+        help="The device, such as p100, 'RTX A6000' or sm_86; by default it is detected. *",
     ),
     click.Option(
         ["--driver", "driver"],

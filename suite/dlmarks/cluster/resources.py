@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+from dlmarks.catalog.gpu_names import capability_named, gpu_named
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.subjects import Program
 from dlmarks.cluster.settings import SlurmSettings
@@ -28,14 +29,23 @@ _LEAST_MINUTES = 15
 
 def gpu_type(device: str, nodes: Sequence[Node]) -> str | None:
     """What this cluster calls the GPU, such as tesla_p100-pcie; None if it gives them no type."""
-    if not nodes:
-        return device
+    kinds = dict.fromkeys(kind for node in nodes for kind in node.gpus)
+    # A MIG profile, such as a100_1g.5gb, is not the card.
+    cards = {kind: gpu_named(kind) for kind in kinds if not re.search(r"\dg\.\d", kind)}
+    if capability := capability_named(device):
+        fitting = [k for k, card in cards.items() if card and card.entry.capability == capability]
+        # Failing those, it is a card that the catalogue lacks, if only one type can be that.
+        unknown = [kind for kind, card in cards.items() if not card]
+        return min(fitting or (unknown if len(unknown) == 1 else []), key=len, default="") or None
     whole_words = re.compile(
         rf"(^|[_-]){'[_-]?'.join(map(re.escape, device.replace('-', '')))}($|[_-])"
     )
-    kinds = dict.fromkeys(kind for node in nodes for kind in node.gpus)
-    # A MIG profile, such as a100_1g.5gb, is not the card.
-    named = [k for k in kinds if whole_words.search(k.lower()) and not re.search(r"\dg\.\d", k)]
+    # The catalogue knows that a6000 is the rtx-a6000, and that rtx_3080_ti is not the rtx3080.
+    named = [
+        kind
+        for kind, card in cards.items()
+        if (card.entry.name == device if card else whole_words.search(kind.lower()))
+    ]
     if named:
         return min(named, key=len)
     return None if "" in kinds else device
@@ -54,7 +64,9 @@ def completed(
     """Fills in what the user left open, for the most demanding task. Each is run `rounds` times."""
     device = plan.devices[0]
     kind = gpu_type(device.name, nodes) if device.is_gpu else None
-    fitting = [node for node in nodes if not device.is_gpu or (kind or "") in node.gpus]
+    fitting = [
+        node for node in nodes if not device.is_gpu or (kind in node.gpus if kind else node.gpus)
+    ]
     node_cores = min((node.cores for node in fitting), default=None)
     gpus = max(gpus, plan.gpus_per_node)
     ranks = max(case.ranks_per_node for case in plan.cases)

@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass
 
-from dlmarks.catalog.gpu import Gpu, model_slug
+from dlmarks.catalog.gpu import model_slug
+from dlmarks.catalog.gpu_names import (
+    NamedGpu,
+    capability_named,
+    gpu_named,
+    name_of_capability,
+    unknown_gpu,
+)
 from dlmarks.catalog.lookup import datasheet_of, gpu_of_model, shipped_gpus
 from dlmarks.catalog.platforms import X86_64
-from dlmarks.catalog.versions import at_least
-from dlmarks.errors import DlmarksError, unknown_name
+from dlmarks.catalog.versions import at_least, version_key
+from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.hardware.machine import Machine
 
@@ -22,6 +29,7 @@ class Device:
     driver: str | None = None
     driver_is_assumed: bool = False
     uuid: str | None = None
+    # In bytes. Of an absent GPU it is the catalogue's, and the least that its name allows.
     memory: int | None = None
     platform: str = X86_64
     # In fp32, from the datasheet or else from the GPU's cores and clock.
@@ -32,6 +40,12 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.name != CPU
+
+    @property
+    def shares_host_memory(self) -> bool:
+        """As a GB10 does, for which NVML gives no size. Filling it would starve the host."""
+        named = gpu_named(self.name)
+        return bool((self.uuid and not self.memory) or (named and named.entry.shares_host_memory))
 
 
 def cpu_device(machine: Machine) -> Device:
@@ -44,18 +58,32 @@ def short_name(gpu: VisibleGpu) -> str:
 
 
 def find_device(name: str, driver: str | None, machine: Machine) -> Device:
-    slug = model_slug(name)
-    if slug == CPU:
+    if model_slug(name) == CPU:
         return cpu_device(machine)
-    by_short_name = next((entry.name for entry in shipped_gpus() if entry.is_called(name)), slug)
     for gpu in machine.survey.gpus:
-        if by_short_name == short_name(gpu) or slug == model_slug(gpu.model):
+        if _answers_to(gpu, name):
             return present_device(gpu, driver or machine.survey.driver, machine.platform)
-    for entry in shipped_gpus():
-        if entry.is_called(name) or entry.is_model(name):
-            return _absent(entry, driver)
-    known = [CPU, *(entry.name for entry in shipped_gpus()), *map(short_name, machine.survey.gpus)]
-    raise unknown_name("GPU", name, known)
+    if capability := capability_named(name):
+        return _of_capability(capability, driver, machine.platform)
+    if named := gpu_named(name):
+        return _absent(named, driver)
+    raise unknown_gpu(name, [short_name(gpu) for gpu in machine.survey.gpus])
+
+
+def _answers_to(gpu: VisibleGpu, name: str) -> bool:
+    if capability := capability_named(name):
+        return capability == _capability_of(gpu)
+    if model_slug(name) == model_slug(gpu.model):
+        return True
+    named = gpu_named(name)
+    if named and named.is_whole and named.entry.name == short_name(gpu):
+        return True
+    return bool(named and named.includes(gpu.model, gpu.memory))
+
+
+def _capability_of(gpu: VisibleGpu) -> str | None:
+    entry = gpu_of_model(gpu.model)
+    return gpu.capability or (entry.capability if entry else None)
 
 
 def compared_device(name_and_driver: str, machine: Machine) -> Device:
@@ -70,7 +98,9 @@ def compared_device(name_and_driver: str, machine: Machine) -> Device:
 def with_assumed_driver(device: Device) -> Device:
     """The GPU as a machine that lacks it would plan for it."""
     entry = next((gpu for gpu in shipped_gpus() if gpu.name == device.name), None)
-    return _absent(entry, None) if entry else device
+    if entry:
+        return _absent(NamedGpu.whole(entry), None)
+    return _of_capability(device.capability, None, device.platform) if device.capability else device
 
 
 def require_present(device: Device, machine: Machine) -> None:
@@ -94,8 +124,7 @@ def _require_driver(device: Device, installed: str | None) -> None:
 
 
 def present_device(gpu: VisibleGpu, driver: str | None, platform: str) -> Device:
-    entry = gpu_of_model(gpu.model)
-    capability = gpu.capability or (entry.capability if entry else None)
+    capability = _capability_of(gpu)
     if not capability:
         raise DlmarksError(
             f"the driver does not report the compute capability of {gpu.model}",
@@ -111,12 +140,13 @@ def present_device(gpu: VisibleGpu, driver: str | None, platform: str) -> Device
         uuid=gpu.uuid,
         memory=gpu.memory,
         platform=platform,
-        peak_tflops=datasheet.fp32 if datasheet else gpu.peak_tflops,
+        peak_tflops=(datasheet.fp32 if datasheet else None) or gpu.peak_tflops,
         tensor_tflops=datasheet.tensor if datasheet else None,
     )
 
 
-def _absent(entry: Gpu, driver: str | None) -> Device:
+def _absent(named: NamedGpu, driver: str | None) -> Device:
+    entry = named.entry
     # This machine's own driver says nothing about the node that has the GPU.
     return Device(
         entry.name,
@@ -124,5 +154,28 @@ def _absent(entry: Gpu, driver: str | None) -> Device:
         entry.capability,
         driver or entry.assumed_driver,
         driver is None,
+        memory=named.least_memory,
         platform=entry.platform,
     )
+
+
+def _of_capability(capability: str, driver: str | None, platform: str) -> Device:
+    """Its host is taken to be like this one, unless every such GPU is known to have an Arm host."""
+    hosts = {gpu.platform for gpu in shipped_gpus() if gpu.capability == capability}
+    platform = hosts.pop() if hosts and X86_64 not in hosts else platform
+    return Device(
+        name_of_capability(capability),
+        None,
+        capability,
+        driver or _assumed_driver(capability, platform),
+        driver is None,
+        platform=platform,
+    )
+
+
+def _assumed_driver(capability: str, platform: str) -> str:
+    """The oldest that is assumed for the catalogue's nearest GPUs that are no newer."""
+    peers = [gpu for gpu in shipped_gpus() if gpu.platform == platform] or shipped_gpus()
+    older = [gpu.capability for gpu in peers if at_least(capability, gpu.capability)]
+    nearest = max(older, key=version_key, default=peers[0].capability)
+    return min((gpu.assumed_driver for gpu in peers if gpu.capability == nearest), key=version_key)

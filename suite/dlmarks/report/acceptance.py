@@ -70,7 +70,8 @@ def _judge(
     for (host, card), cells in units.items():
         # The hosts of a spread run share its cases between them.
         done = {_case(cell) for cell in (everything if cells[0].setting.pool else cells)}
-        lacking = sum(case[0] == cells[0].setting.device for case in expected.keys() - done)
+        device = cells[0].setting.catalogued_device
+        lacking = sum(case[0] == device for case in expected.keys() - done)
         yield _verdict(host, card, cells, expected, lacking, expectation, nodes.get(host))
     hosts = [*nodes, *(cell.setting.host for cell in source.cells if cell.setting.host)]
     for host in dict.fromkeys(hosts or ([] if units else [source.name])):
@@ -86,7 +87,7 @@ def _is_timing(cell: Cell) -> bool:
 def _case(cell: Cell) -> Case:
     setting = cell.setting
     work = (setting.work, setting.threads, setting.ranks, setting.nodes)
-    return (setting.device, cell.software.framework, cell.workload, work)
+    return (setting.catalogued_device, cell.software.framework, cell.workload, work)
 
 
 def _expected_times(reference: Source) -> Expected:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dlmarks.catalog.gpu import model_slug
+from dlmarks.catalog.lookup import gpu_of_model
 from dlmarks.report.conditions import NO_READINGS, Readings
 from dlmarks.report.estimates import Estimate
 from dlmarks.report.extras import NO_EXTRAS, Extras, Metric
@@ -40,6 +42,13 @@ class Setting:
     pool: str | None = None
     # That its ranks are spread over.
     nodes: int = 1
+
+    @property
+    def catalogued_device(self) -> str:
+        """A card that the catalogue once lacked was stored under its model's slug."""
+        is_slug = self.model and self.device == model_slug(self.model)
+        entry = gpu_of_model(self.device) if is_slug else None
+        return entry.name if entry else self.device
 
     @property
     def machine(self) -> tuple[str | None, ...]:

@@ -18,7 +18,7 @@ Key = Callable[[Cell], Hashable]
 # new driver may bring a new stack and the cases are compared all the same.
 _KEYS: Sequence[Key] = (
     lambda c: (
-        c.setting.device.casefold(),
+        c.setting.catalogued_device.casefold(),
         c.software.framework,
         c.workload,
         c.setting.work,
