@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -58,6 +59,24 @@ def test_the_largest_batch_is_searched_on_a_gpu_or_when_asked():
     assert searches(P100) == [("p100", 512)]
     assert searches() == searches(P100, quick=True) == searches(P100, largest_batch=False) == []
     assert searches(largest_batch=True, batches=(8,)) == [("cpu", 8)]
+
+
+@pytest.mark.parametrize(
+    ("present", "name", "is_shared"),
+    [
+        ([replace(P100, memory=None)], "p100", True),
+        ([], "gb10", True),
+        ([], "gh200", False),
+        ([], "sm_86", False),
+    ],
+)
+def test_a_gpu_in_the_hosts_memory_is_searched_only_when_asked(present, name, is_shared):
+    for asked in (None, True):
+        made = plan("dlbench", *present, gpus=(name,), networks=("lstm-32",), largest_batch=asked)
+        assert [device.shares_host_memory for device in made.devices if device.is_gpu] == [
+            is_shared
+        ]
+        assert any(c.task == "largest-batch" for c in made.cases) == (asked or not is_shared)
 
 
 def test_the_cpu_baseline_has_one_feed_and_no_copies():

@@ -74,8 +74,8 @@ class CaseMaker:
                     yield replace(case, ranks=layout.ranks, nodes=layout.nodes, gpus=layout.gpus)
 
     def _searches(self, device: Device, stacks: Sequence[Stack]) -> Iterator[Case]:
-        # On a CPU it ends by filling the host's memory, so there it must be asked for.
-        by_study = self.study.largest_batch and device.is_gpu
+        # Where it ends by filling the host's memory, it must be asked for.
+        by_study = self.study.largest_batch and device.is_gpu and not device.shares_host_memory
         by_default = by_study and not (self.quick or self.request.batches or self.request.tuned)
         if by_default if self.request.largest_batch is None else self.request.largest_batch:
             for sweep in self.subjects.sweeps:
