@@ -73,6 +73,8 @@ class NvmlStandIn:
     def __init__(self, cards, driver="535.54.03"):
         self.cards, self.driver = cards, driver
         self.init_error, self.sessions = nv.NVML_SUCCESS, 0
+        # The calls that answer with bytes that are no text, as under WSL2 with driver 555.
+        self.garbled = set()
         self._handles = {}
         self._loaded = time.time()
 
@@ -94,6 +96,8 @@ class NvmlStandIn:
                 self._ask_system(name, *arguments)
         except Refusal as refusal:
             return refusal.args[0]
+        if name in self.garbled:
+            arguments[-2].value = b"\xf8\x95\xa0\x81\x8e"
         return nv.NVML_SUCCESS
 
     def _ask_system(self, name, *arguments):

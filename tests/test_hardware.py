@@ -143,3 +143,35 @@ def test_steal_is_averaged_over_the_cpus_in_use(tmp_path):
     ]
     write_tree(tmp_path, {"proc/stat": "\n".join(rows)})
     assert stolen_seconds([0, 1], tmp_path) == 200 / os.sysconf("SC_CLK_TCK")
+
+
+def test_a_gpu_whose_name_is_garbled_is_kept_with_a_warning(nvml, cli):
+    nvml.cards[0].serial = "0001"
+    nvml.garbled = {"GetName", "GetSerial"}
+    old, new = survey_gpus().gpus
+    assert (old.model, old.uuid, old.serial) == ("Unknown GPU sm_60", P100.uuid, None)
+    assert new.model == "Unknown GPU sm_90"
+    done = cli("plan")
+    assert "pytorch-2.7-cuda12.6" in done.out.partition("passed over")[0]
+    assert "Warning: the driver's name for a GPU is unreadable" in done.err
+
+
+def test_a_slice_whose_name_is_garbled_is_still_a_slice(nvml):
+    nvml.cards[1].add_slice()
+    nvml.garbled = {"GetName"}
+    gpu = survey_gpus().gpus[1]
+    assert (gpu.model, gpu.uuid) == ("Unknown GPU sm_90 MIG", SLICE_UUID)
+
+
+def test_stacks_fit_the_gpu_though_the_drivers_version_is_garbled(nvml, cli):
+    nvml.garbled = {"SystemGetDriverVersion"}
+    done = cli("plan")
+    assert "driver 525.60.13 (assumed)" in done.out
+    assert "pytorch-2.7-cuda12.6" in done.out.partition("passed over")[0]
+    assert "the driver's version is unreadable" in done.err
+
+
+def test_a_gpu_whose_uuid_is_garbled_is_a_fault(nvml):
+    nvml.garbled = {"GetUUID"}
+    survey = survey_gpus()
+    assert (survey.gpus, survey.faults[0]) == ((), "GPU 0 cannot be used: its UUID is unreadable")

@@ -50,6 +50,11 @@ def test_old_and_new_drivers_give_the_same_readings(nvml, driver):
     assert read(H100.uuid)[0].energy_j is not None
 
 
+def test_a_process_whose_name_is_garbled_is_still_seen(nvml):
+    nvml.cards[0].computing, nvml.garbled = {7: "python"}, {"SystemGetProcessName"}
+    assert read(P100.uuid)[1].computing == {7: "unknown"}
+
+
 def test_a_slice_has_its_cards_clocks_but_not_its_power(nvml):
     nvml.cards[1].add_slice()
     nvml.cards[1].computing = {1: "on another slice"}

@@ -10,7 +10,7 @@ from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import PRECISION_PROBE, Prober, finding_of_failure
 from dlmarks.diagnosis import diagnose
 from dlmarks.errors import DlmarksError
-from dlmarks.hardware.gpus import VisibleGpu
+from dlmarks.hardware.gpus import GARBLED_FIX, VisibleGpu
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.sensors import Reading
 from dlmarks.home import Home
@@ -34,6 +34,7 @@ def gpu_findings(
         fault = diagnose(trouble)
         fix = fault.fix if fault else "see what `nvidia-smi` and `dmesg` say"
         yield Finding("driver", "fail", trouble, fix, fault.cause if fault else None)
+    yield from (Finding("driver", "warn", seen, GARBLED_FIX) for seen in survey.warnings)
     if not survey.gpus and not survey.faults:
         yield Finding(
             "gpu",

@@ -224,10 +224,13 @@ def selecting_command(name: str, **settings: Any) -> Callable[[Handler], click.C
 
 def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tuple[Plan, Machine]":
     """Plans for this machine, and says what was assumed or left out."""
+    from dlmarks.hardware.gpus import GARBLED_FIX
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.planning.planner import make_plan
 
     machine = detect_machine()
+    for warning in machine.survey.warnings:
+        progress.notice(f"Warning: {warning}. To mend it, {GARBLED_FIX}.")
     plan = make_plan(request, machine)
     if not request.gpus and not machine.survey.gpus:
         advice = " A quick run is planned; for the full-size one, use --gpu cpu (GPU=cpu)."
@@ -241,8 +244,9 @@ def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tupl
 def announce_assumptions(plan: "Plan", progress: "Progress") -> None:
     for device in plan.devices:
         if device.driver_is_assumed:
+            why = "The version is unknown" if device.uuid else f"No {device.name} is visible here"
             progress.notice(
-                f"No {device.name} is visible here, so driver {device.driver} is assumed. "
+                f"{why}, so driver {device.driver} is assumed. "
                 "Name the node's own with --driver (DRIVER=)."
             )
     for skipped in plan.skipped if plan.cases else ():

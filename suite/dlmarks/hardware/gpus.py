@@ -1,11 +1,15 @@
 """The NVIDIA GPUs that this process may use, read through NVML."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pynvml
 
 from dlmarks.hardware.nvml import means_gone, optional, session, slices_of
+
+_UNNAMED = "Unknown GPU"
+GARBLED_FIX = "update the NVIDIA driver; 555 is known to do this under WSL2"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,15 @@ class GpuSurvey:
     obstacle: str | None = None
     # What is wrong with the driver or a card, as opposed to GPUs being hidden or absent.
     faults: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the driver garbled, though the GPUs can be used."""
+        unnamed = dict.fromkeys(gpu.model for gpu in self.gpus if gpu.model.startswith(_UNNAMED))
+        found = [f"the driver's name for a GPU is unreadable, so it is '{m}'" for m in unnamed]
+        if self.gpus and not self.driver:
+            found.append("the driver's version is unreadable")
+        return found
 
     def describe(self) -> str:
         found = ", ".join(gpu.model for gpu in self.gpus) or "no NVIDIA GPU"
@@ -53,7 +66,7 @@ def survey_gpus() -> GpuSurvey:
 
 
 def _survey(selection: str | None) -> GpuSurvey:
-    driver = pynvml.nvmlSystemGetDriverVersion()
+    driver = _text(pynvml.nvmlSystemGetDriverVersion)
     count = pynvml.nvmlDeviceGetCount()
     cards = list(filter(None, map(_card, range(count))))
     faults = tuple(card.fault for card in cards if card.fault)
@@ -108,6 +121,9 @@ def _card(index: int) -> _Card | None:
         # It keeps its place, so that indices stay those of nvidia-smi.
         trouble = "has fallen off the bus" if means_gone(error) else f"cannot be read: {error}"
         return _Card(fault=f"GPU {index} {trouble}")
+    except UnicodeDecodeError:
+        # A case is given its GPU by UUID, and confirms it so.
+        return _Card(fault=f"GPU {index} cannot be used: its UUID is unreadable")
     current_mode, _ = optional(pynvml.nvmlDeviceGetMigMode, handle) or (None, None)
     if current_mode != pynvml.NVML_DEVICE_MIG_ENABLE:
         return _Card(whole.uuid, whole)
@@ -133,11 +149,21 @@ def _read(handle: object) -> VisibleGpu:
     memory = optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
     cores = optional(pynvml.nvmlDeviceGetNumGpuCores, handle)
     megahertz = optional(pynvml.nvmlDeviceGetMaxClockInfo, handle, pynvml.NVML_CLOCK_SM)
+    # So that unlike cards with no name are not taken for one model.
+    unnamed = f"{_UNNAMED} sm_{''.join(map(str, capability))}" if capability else _UNNAMED
     return VisibleGpu(
-        model=pynvml.nvmlDeviceGetName(handle),
+        model=_text(pynvml.nvmlDeviceGetName, handle) or unnamed,
         uuid=pynvml.nvmlDeviceGetUUID(handle),
         capability=".".join(map(str, capability)) if capability else None,
         memory=memory.total if memory else None,
         peak_tflops=2 * cores * megahertz / 1e6 if cores and megahertz else None,
         serial=optional(pynvml.nvmlDeviceGetSerial, handle),
     )
+
+
+def _text(query: Callable[..., str], *arguments: object) -> str | None:
+    """None for garbled text. Unlike with `optional`, the driver's own errors are still raised."""
+    try:
+        return query(*arguments)
+    except UnicodeDecodeError:
+        return None

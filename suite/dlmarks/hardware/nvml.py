@@ -25,7 +25,8 @@ def session() -> Iterator[None]:
 def optional(query: Callable[..., Answer], *arguments: object) -> Answer | None:
     try:
         return query(*arguments)
-    except pynvml.NVMLError:
+    # Under WSL2, driver 555 gives bytes that are no text.
+    except (pynvml.NVMLError, UnicodeDecodeError):
         return None
 
 

@@ -177,9 +177,6 @@ def _from_milli(value: int | None) -> float | None:
 
 
 def _process_name(pid: int) -> str:
-    try:
-        command = optional(pynvml.nvmlSystemGetProcessName, pid) or ""
-    except UnicodeDecodeError:
-        command = ""
+    command = optional(pynvml.nvmlSystemGetProcessName, pid) or ""
     # Only the program: its folder and arguments may be another user's business.
     return PurePosixPath(command.partition(" ")[0]).name or "unknown"

@@ -136,7 +136,9 @@ def present_device(gpu: VisibleGpu, driver: str | None, platform: str) -> Device
         short_name(gpu),
         gpu.model,
         capability,
-        driver,
+        # With none, no stack would be held against the GPU.
+        driver or _assumed_driver(capability, platform),
+        driver is None,
         uuid=gpu.uuid,
         memory=gpu.memory,
         platform=platform,
