@@ -59,6 +59,55 @@ MESSAGES = {
     "fabric-manager": ["Error 802: system not yet initialized"],
     "old-driver": ["CUDA driver version is insufficient for CUDA runtime version"],
     "gpu-busy": ["CUDA-capable device(s) is/are busy or unavailable"],
+    "mixed-cudnn": [
+        "Could not load library libcudnn_cnn_train.so.8. Error: "
+        "/usr/lib/x86_64-linux-gnu/libcudnn_cnn_train.so.8: undefined symbol: "
+        "_ZTIN10cask_cudnn14BaseKernelInfoE, version libcudnn_cnn_infer.so.8\n"
+        "RuntimeError: GET was unable to find an engine to execute this computation"
+    ],
+    "old-nvjitlink": [
+        "ImportError: libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version "
+        "libnvJitLink.so.12"
+    ],
+    "cudnn-version": [
+        "Loaded runtime CuDNN library: 8.7.0 but source was compiled with: 8.9.4.",
+        "RuntimeError: cuDNN version incompatibility: PyTorch was compiled  against (8, 3, 2) "
+        "but found runtime version (8, 0, 3).",
+    ],
+    "cudnn-start": ["Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR"],
+    "no-libdevice": ["INTERNAL: libdevice not found at ./libdevice.10.bc"],
+    "image-needs-driver": [
+        "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.8, please "
+        "update your driver to a newer version, or use an earlier cuda container"
+    ],
+    "container-lost-gpu": ["Failed to initialize NVML: Unknown Error"],
+    "no-uvm": [
+        "RuntimeError: CUDA unknown error - this may be due to an incorrectly set up environment",
+        "failed call to cuInit: CUDA_ERROR_UNKNOWN",
+    ],
+    "cpu-instructions": [
+        "The TensorFlow library was compiled to use AVX instructions, but these aren't "
+        "available on your machine.",
+        "RuntimeError: This version of jaxlib was built using AVX instructions, which your CPU "
+        "and/or operating system do not support.",
+    ],
+    "thread-limit": [
+        "OpenBLAS blas_thread_init: pthread_create failed for thread 42 of 48: Resource "
+        "temporarily unavailable\n"
+        "OpenBLAS blas_thread_init: RLIMIT_NPROC 50 current, 514567 max"
+    ],
+    "old-seccomp": [
+        "OpenBLAS blas_thread_init: pthread_create failed for thread 1 of 48: Operation not "
+        "permitted"
+    ],
+    "no-nvrtc": [
+        "Could not load library libcudnn_cnn_infer.so.8. Error: libnvrtc.so: cannot open shared"
+        " object file: No such file or directory"
+    ],
+    "no-algorithm": [
+        "RuntimeError: FIND was unable to find an engine to execute this computation",
+        "RuntimeError: Unable to find a valid cuDNN algorithm to run convolution",
+    ],
 }
 
 
@@ -73,6 +122,20 @@ def test_the_error_counts_before_the_log_and_gpu_chatter_not_on_a_cpu():
     assert diagnose("no kernel image is available", chatter).name == "no-kernel"
     assert diagnose("ZeroDivisionError", chatter, on_gpu=False) is None
     assert diagnose("INFO: User not listed in /etc/subuid, trying root-mapped namespace") is None
+
+
+@pytest.mark.parametrize("cause", ["mixed-cudnn", "cudnn-version", "no-nvrtc"])
+def test_a_cause_in_the_log_counts_before_its_symptom_in_the_error(cause):
+    error = MESSAGES["no-algorithm"][0]
+    assert diagnose(error, MESSAGES[cause][0]).name == cause
+    assert "memory" in diagnose(error, "Could not load dynamic library 'libcupti.so'").cause
+
+
+def test_a_cpus_faults_are_told_from_a_harmless_notice():
+    for name in ("cpu-instructions", "thread-limit", "old-seccomp"):
+        assert {diagnose(text, on_gpu=False).name for text in MESSAGES[name]} == {name}
+    notice = "The TensorFlow library wasn't compiled to use AVX instructions, but these are here"
+    assert diagnose(notice) is None
 
 
 def test_an_engines_failure_is_explained_and_still_quoted(tmp_path):

@@ -1,6 +1,7 @@
 """Failures that users are known to meet, each with its likely cause and its fix."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -13,12 +14,15 @@ class Fault:
     fix: str
     # A GPU build prints these on a CPU too, where they mean nothing.
     needs_gpu: bool = False
+    # Faults of which this may be a mere symptom. One of them in the log is taken instead.
+    symptom_of: tuple[str, ...] = ()
 
 
 _ANOTHER_STACK = (
     "`dlmarks audit` shows what the image has code for, and `dlmarks plan` which other stacks "
     "fit; choose one with --stack"
 )
+_BROKEN_CUDNN = ("mixed-cudnn", "cudnn-version", "no-nvrtc")
 CDI_FIX = "as root, run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
 
 # The first that fits is taken, so a cause stands before its symptoms.
@@ -29,6 +33,13 @@ FAULTS = (
         r"|Unable to determine the device handle",
         "the GPU has dropped off the PCIe bus: often its power supply, a riser or cable, or heat",
         "look for Xid errors in `dmesg`, reboot, and resume the run with the same --out",
+    ),
+    Fault(
+        "container-lost-gpu",
+        r"Failed to initialize NVML: Unknown Error",
+        "a running container has lost its GPU, as when systemd manages its cgroup and reloads",
+        "start the container again, and resume the run with the same --out; "
+        "docs/troubleshooting.md links to lasting remedies for the administrator",
     ),
     Fault(
         "memory-errors",
@@ -47,6 +58,26 @@ FAULTS = (
         r"No space left on device|Disk quota exceeded",
         "the disk is full, or your quota is used up",
         "free some space, or set DLMARKS_HOME to a larger file system that is not in memory",
+    ),
+    Fault(
+        "thread-limit",
+        r"pthread_create failed.*Resource temporarily unavailable",
+        "your limit on processes and threads is reached, as on a login node",
+        "give fewer --threads, raise `ulimit -u`, or run on a compute node",
+    ),
+    Fault(
+        "old-seccomp",
+        r"pthread_create failed.*Operation not permitted",
+        "most often, an old engine's seccomp profile refuses clone3, with which glibc 2.34 and "
+        "later start threads",
+        "update Docker or Podman, or use --runtime apptainer",
+    ),
+    Fault(
+        "cpu-instructions",
+        # Not TensorFlow's harmless notice that it "wasn't compiled to use" some.
+        r"was compiled to use \S+ instructions, but|was built using \S+ instructions, which",
+        "the CPU lacks instructions that this build needs, or a virtual machine hides them",
+        "pass the host's CPU features to the virtual machine, or use another framework or CPU",
     ),
     Fault(
         "host-glibc",
@@ -75,6 +106,12 @@ FAULTS = (
         "or Docker is the snap, which cannot reach it",
         "install nvidia-container-toolkit and restart Docker, replace a snap Docker with the "
         "distribution's, or use --runtime apptainer",
+    ),
+    Fault(
+        "image-needs-driver",
+        r"unsatisfied condition: cuda\s*>=",
+        "the image asks for a newer CUDA than the host's driver has",
+        "update the driver, or use an image or --base with an older CUDA or none",
     ),
     Fault(
         "no-cdi",
@@ -117,6 +154,14 @@ FAULTS = (
         needs_gpu=True,
     ),
     Fault(
+        "no-uvm",
+        r"CUDA unknown error|cuInit\b.*CUDA_ERROR_UNKNOWN",
+        "often /dev/nvidia-uvm is missing, since nothing has loaded that module after a boot, or "
+        "it is stuck after a suspend",
+        "on the host, run `nvidia-modprobe -u -c=0`, or reload nvidia_uvm",
+        needs_gpu=True,
+    ),
+    Fault(
         "gpu-busy",
         r"busy or unavailable|DEVICES?_?UNAVAILABLE",
         "another process holds the GPU in exclusive mode",
@@ -137,12 +182,67 @@ FAULTS = (
         "update the driver, or bring a build made for this GPU with --stack FILE or --python",
     ),
     Fault(
+        "mixed-cudnn",
+        r"libcudnn\S*: undefined symbol|undefined symbol: \S+ version libcudnn",
+        "parts of two cuDNN versions are loaded together, the system's and the framework's",
+        "take the system's cuDNN off LD_LIBRARY_PATH, or out of the base image",
+    ),
+    Fault(
+        "cudnn-version",
+        r"Loaded runtime CuDNN library: \S+ but source was compiled|cuDNN version incompatibility",
+        "the cuDNN that was loaded is not the version that the framework was built for",
+        "take the other cuDNN off LD_LIBRARY_PATH, or install the version that it was built for",
+    ),
+    Fault(
+        "old-nvjitlink",
+        r"undefined symbol: _*nvJitLink",
+        "an older CUDA's libnvJitLink is found before the one that came with the framework",
+        "take the other CUDA off LD_LIBRARY_PATH, or unload its module",
+    ),
+    Fault(
+        "no-nvrtc",
+        r"libnvrtc\.so: cannot open|libcudnn.*libnvrtc\.so[.\d]*: cannot open",
+        "cuDNN aborts when it cannot load NVRTC, which some releases want as plain libnvrtc.so",
+        "add this CUDA's nvidia-cuda-nvrtc wheel to the stack, and link libnvrtc.so to its "
+        "library in a folder on LD_LIBRARY_PATH",
+        needs_gpu=True,
+    ),
+    Fault(
+        "no-libdevice",
+        r"libdevice not found at",
+        "XLA cannot find CUDA's nvvm/libdevice folder",
+        "install CUDA's nvcc package, and set XLA_FLAGS=--xla_gpu_cuda_data_dir to the folder "
+        "that holds nvvm",
+        needs_gpu=True,
+    ),
+    Fault(
+        "cudnn-start",
+        r"Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR",
+        "most often, too little GPU memory is left for cuDNN to start, since TensorFlow has "
+        "reserved nearly all of it",
+        "look for other processes on the GPU with `nvidia-smi`, and set "
+        "TF_FORCE_GPU_ALLOW_GROWTH=true under `environment:` in a stack file, or for --python",
+        needs_gpu=True,
+        symptom_of=_BROKEN_CUDNN,
+    ),
+    Fault(
         "cudnn",
-        r"CUDNN_STATUS_(EXECUTION_FAILED|\w*ARCH_MISMATCH)|unable to find an engine"
-        r"|All algorithms tried for .* failed",
+        r"CUDNN_STATUS_(EXECUTION_FAILED|\w*ARCH_MISMATCH)",
         "cuDNN may have no code for the GPU; from 9.11 on it has none before Turing",
         f"before Turing, use --cudnn 9.10; {_ANOTHER_STACK}",
         needs_gpu=True,
+        symptom_of=_BROKEN_CUDNN,
+    ),
+    Fault(
+        "no-algorithm",
+        r"unable to find an engine|Unable to find a valid cuDNN algorithm"
+        r"|All algorithms tried for .* failed",
+        "none of cuDNN's algorithms could run: sometimes too little GPU memory is left for them, "
+        "and sometimes this cuDNN has no code for the GPU",
+        "try a smaller --batch, and look for other processes with `nvidia-smi`; if a small batch "
+        f"fails too, use --cudnn 9.10 before Turing; {_ANOTHER_STACK}",
+        needs_gpu=True,
+        symptom_of=_BROKEN_CUDNN,
     ),
     Fault(
         "triton",
@@ -203,7 +303,13 @@ FAULTS = (
 def diagnose(*texts: str, on_gpu: bool = True) -> Fault | None:
     """The fault that the first telling text shows. Give the error before the whole log."""
     candidates = [fault for fault in FAULTS if on_gpu or not fault.needs_gpu]
-    found = (f for text in texts for f in candidates if re.search(f.signs, text, re.IGNORECASE))
+    fault = _first_shown(texts, candidates)
+    deeper = [each for each in candidates if fault and each.name in fault.symptom_of]
+    return _first_shown(texts, deeper) or fault
+
+
+def _first_shown(texts: Sequence[str], faults: Sequence[Fault]) -> Fault | None:
+    found = (f for text in texts for f in faults if re.search(f.signs, text, re.IGNORECASE))
     return next(found, None)
 
 
