@@ -5,6 +5,8 @@ released: 2023-11-14
 python: "3.10"
 wheels:
   - tensorflow[and-cuda]==2.14.1
+  # cuDNN 8.7 aborts without it, and asks for it by a name that the wheel does not have.
+  - nvidia-cuda-nvrtc-cu11==11.8.89
 gpu:
   cuda: "11.8"
   cudnn: 8.7.0
@@ -20,4 +22,5 @@ environment:
 setup:
   - mkdir "$prefix/lib/nvidia"
   - ln -sr "$site_packages"/nvidia/*/lib/*.so* "$prefix/lib/nvidia"
+  - ln -s libnvrtc.so.11.2 "$prefix/lib/nvidia/libnvrtc.so"
   - ln -sr "$site_packages/nvidia/cuda_nvcc/bin/ptxas" "$prefix/bin"
