@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tarfile
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
@@ -185,6 +186,18 @@ def test_apptainer_passes_the_chosen_gpu_through_its_clean_environment(apptainer
         launch.create_folders()
         assert apptainer.run(image, launch, output).ok
     assert output.last_lines() == "GPU-1234"
+
+
+@pytest.mark.frameworks
+def test_what_the_driver_compiles_in_one_launch_is_there_in_the_next(runtime, mark):
+    image = ImageStore(runtime, "", [BOOTSTRAP]).ensure([JAX])[JAX.name]
+    file, output = f'"$CUDA_CACHE_PATH/{mark}"', Output()
+    for script in (f'echo "$CUDA_CACHE_MAXSIZE" >{file}', f"cat {file} && rm {file}"):
+        with runtime.home.scratch() as scratch:
+            launch = runtime.prepared(Launch(["sh", "-c", script], scratch, gpu_uuid="GPU-1234"))
+            # No engine here has a GPU to pass.
+            assert runtime.run(image, replace(launch, gpu_uuid=None), output).ok, output.text()
+    assert int(output.last_lines()) >= 2 << 30
 
 
 @pytest.mark.engines

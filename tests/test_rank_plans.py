@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +11,20 @@ import pytest
 
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.errors import DlmarksError
+from dlmarks.home import Home
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
+from dlmarks.progress import Progress
 from dlmarks.report.contents import report_figures, report_tables
 from dlmarks.report.formats.data import report_document
 from dlmarks.report.model import load_report
 from dlmarks.running.nodes import require_allocation
 from dlmarks.running.plausibility import with_rates_checked
+from dlmarks.running.worker_process import Worker, run_job
 from dlmarks.runtimes import cdi
 from dlmarks.runtimes.apptainer import Start, exec_arguments
 from dlmarks.runtimes.docker import container_options
+from dlmarks.runtimes.native import Native
 from dlmarks.runtimes.podman import cdi_devices, run_arguments
 from dlmarks.runtimes.runtime import Image, Launch
 from dlmarks.worker.timing import Timer
@@ -112,6 +117,21 @@ def test_engines_pass_every_gpu_and_only_several_nodes_get_the_network(monkeypat
     assert {f"--device={cdi.KIND}={name}" for name in "AB"} <= set(arguments)
     assert "--net" in exec_arguments(Start(Path("x.sif")), launch)
     assert "--net" not in exec_arguments(Start(Path("x.sif")), replace(launch, host_network=True))
+
+
+@pytest.mark.parametrize(("ranks", "passed"), [(2, ["1", "lo"]), (1, [None, None])])
+def test_ranks_on_one_node_get_the_users_nccl_settings_but_keep_to_loopback(
+    monkeypatch, tmp_path, ranks, passed
+):
+    monkeypatch.setenv("NCCL_P2P_DISABLE", "1")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "ib0")
+    script = (
+        "import json, os, sys; json.dump(dict(os.environ), open(sys.argv[2] + '/answer.json', 'w'))"
+    )
+    runtime = Native(Home(tmp_path), Progress())
+    image = Image(find_stack("jax-0.12-cpu"), str(Path(sys.executable).parents[1]))
+    seen = run_job(runtime, image, Worker({"__main__.py": script}), {"ranks": ranks}, timeout_s=60)
+    assert [seen.answer.get(f"NCCL_{name}") for name in ("P2P_DISABLE", "SOCKET_IFNAME")] == passed
 
 
 def test_the_limit_on_the_rate_grows_with_the_ranks():

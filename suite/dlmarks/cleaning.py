@@ -29,9 +29,10 @@ _PLACES = {
         "images/podman": _IMAGE,
         "bases": r"debian-\w+\.tar",
         "audits": r"[0-9a-f]{64}\.json",
+        "cuda": "ptx-cache",
     },
     "references": {"references": r"[0-9a-f]{64}\.json"},
-    "temporary": {"tmp": r"[\w-]+\.\w{8}", "logs": rf"(build|start)-{_IMAGE}\.log"},
+    "temporary": {"tmp": r"[\w-]+\.\w{8}", "logs": rf"((build|start)-{_IMAGE}|rehearse-.+)\.log"},
     "tools": {"tools": "apptainer"},
 }
 KINDS = tuple(_PLACES)

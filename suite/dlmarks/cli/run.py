@@ -129,5 +129,5 @@ def exec_(request: "Request", command: tuple[str, ...]) -> int:
     (image,) = provision.images.values()
     with home.scratch() as scratch:
         launch = Launch(command, scratch, gpu_uuid=plan.devices[0].uuid, work=Path.cwd())
-        launch.create_folders()
-        return provision.store.runtime.run(image, launch, None).code
+        runtime = provision.store.runtime
+        return runtime.run(image, runtime.prepared(launch), None).code

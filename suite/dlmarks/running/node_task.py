@@ -18,7 +18,7 @@ from dlmarks.hardware.machine import Machine, detect_machine
 from dlmarks.home import Home
 from dlmarks.progress import Progress
 from dlmarks.running.nodes import EXISTING_PYTHON, ORDER_FILE, Order
-from dlmarks.running.worker_process import Job, Worker, run_job
+from dlmarks.running.worker_process import Job, Worker, run_job, users_collective_settings
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import open_runtime
 from dlmarks.runtimes.runtime import Image
@@ -95,7 +95,7 @@ def _network_settings(peer: str, port: int) -> dict[str, str]:
     """The interface that leads to another node, unless the site has chosen one."""
     interface = _interface_towards(peer, port)
     chosen = {name: interface for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if interface}
-    return chosen | {k: v for k, v in os.environ.items() if k.startswith(("GLOO_", "NCCL_"))}
+    return chosen | users_collective_settings()
 
 
 def _interface_towards(address: str, port: int) -> str | None:

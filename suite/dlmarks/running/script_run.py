@@ -34,7 +34,7 @@ def run_script(
         launch = Launch(
             command, scratch, environment, case.device.uuid, program.folder, timeout_s, stop
         )
-        launch.create_folders()
+        launch = runtime.prepared(launch)
         started = time.time()
         ending = runtime.run(image, launch, output)
         ended = time.time()

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import signal
 import threading
 import zipfile
@@ -72,7 +73,10 @@ def run_job(
 
     The folder `cache` holds what the framework has compiled in earlier processes.
     """
-    settings = _LOOPBACK if network is None and job.get("ranks", 1) > 1 else network or {}
+    collectives = dict(network or {})
+    if network is None and job.get("ranks", 1) > 1:
+        collectives = users_collective_settings() | _LOOPBACK
+    settings = collectives
     job = {"gpu_uuid": gpu_uuid} | job if gpu_uuid else job
     if cache:
         cache.mkdir(exist_ok=True)
@@ -91,7 +95,7 @@ def run_job(
             host_network=network is not None,
             cache=cache,
         )
-        launch.create_folders()
+        launch = runtime.prepared(launch)
         worker.write_zip(scratch / "in" / "worker.zip")
         (scratch / "in" / "job.json").write_text(json.dumps(job), encoding="utf-8")
         output = Output()
@@ -101,12 +105,19 @@ def run_job(
                 fcntl.flock(lifeline, fcntl.LOCK_EX)
             ending = runtime.run(image, launch, output)
         answer = read_answer(scratch / "out" / "answer.json")
+    if collectives:
+        answer["collective_settings"] = collectives
     if "status" not in answer:
         answer |= verdict_on_silence(ending, answer.get("phase", "starting"), timeout_s, output)
     if answer["status"] == "failed":
         fault = diagnose(answer["reason"], output.text(), on_gpu=bool(gpu_uuid))
         answer |= {"cause": fault.cause, "fix": fault.fix} if fault else {}
     return Outcome(answer, output)
+
+
+def users_collective_settings() -> dict[str, str]:
+    """A case gets no other variable of the caller's, but some nodes work only with these."""
+    return {name: text for name, text in os.environ.items() if name.startswith(("GLOO_", "NCCL_"))}
 
 
 def read_answer(path: Path) -> dict[str, Any]:

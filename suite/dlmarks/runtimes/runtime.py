@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -26,6 +26,9 @@ HOME_FOLDER = "/dlmarks/home"
 WORK_FOLDER = "/work"
 # Within a mount of ours, so that no image needs a mount point for it.
 CACHE_FOLDER = "/tmp/compile-cache"
+_PTX_CACHE_FOLDER = "/tmp/ptx-cache"
+# The driver's own limit is too small for TensorFlow's kernels, and this is the most it allows.
+_PTX_CACHE_BYTES = 4 << 30
 # Labels by which an engine's leftover containers are recognised.
 OWNER_LABEL = "org.dlmarks.owner"
 SCRATCH_LABEL = "org.dlmarks.scratch"
@@ -75,6 +78,8 @@ class Launch:
     host_network: bool = False
     # Outlives the launch, for what a framework compiles.
     cache: Path | None = None
+    # Outlives the run, for what the driver compiles from PTX.
+    ptx_cache: Path | None = None
 
     @property
     def gpu_uuids(self) -> list[str]:
@@ -83,15 +88,19 @@ class Launch:
     def create_folders(self) -> None:
         for name in ("in", "out", "home", "tmp"):
             (self.scratch / name).mkdir(exist_ok=True)
-        if self.cache:
-            (self.scratch / CACHE_FOLDER.lstrip("/")).mkdir(exist_ok=True)
+        for mount in self._caches():
+            (self.scratch / mount.target.lstrip("/")).mkdir(exist_ok=True)
+
+    def _caches(self) -> list[Mount]:
+        caches = {CACHE_FOLDER: self.cache, _PTX_CACHE_FOLDER: self.ptx_cache}
+        return [Mount(source, target, True) for target, source in caches.items() if source]
 
     def mounts(self) -> list[Mount]:
         return [
             Mount(self.scratch / "in", "/dlmarks/in", writable=False),
             Mount(self.scratch / "out", "/dlmarks/out", writable=True),
             Mount(self.scratch / "tmp", "/tmp", writable=True),
-            *([Mount(self.cache, CACHE_FOLDER, writable=True)] if self.cache else []),
+            *self._caches(),
             *([Mount(self.work, WORK_FOLDER, writable=True)] if self.work else []),
         ]
 
@@ -174,6 +183,19 @@ class Runtime(ABC):
     @abstractmethod
     def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
         """Builds from a folder with the recipe and its packages. Only a whole image is found."""
+
+    def prepared(self, launch: Launch) -> Launch:
+        """With its folders, and on a GPU with the driver's cache, which an empty home lacks."""
+        if launch.gpu_uuid:
+            folder = self.home.folder("cuda", "ptx-cache")
+            variables = {
+                "CUDA_CACHE_PATH": _PTX_CACHE_FOLDER if self.is_container else str(folder),
+                "CUDA_CACHE_MAXSIZE": str(_PTX_CACHE_BYTES),
+            }
+            environment = {**variables, **launch.environment}
+            launch = replace(launch, environment=environment, ptx_cache=folder)
+        launch.create_folders()
+        return launch
 
     @abstractmethod
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
