@@ -10,6 +10,7 @@ import pytest
 from dlmarks.catalog.gpu import Datasheet
 from dlmarks.checks import gpu_tests
 from dlmarks.checks.probes import PRECISION_PROBE
+from dlmarks.hardware import link
 from dlmarks.planning import devices
 from support import P100, cells_of, repeated, wait_until
 
@@ -112,15 +113,17 @@ def second(pretence, nvml):
     return nvml.cards[1]
 
 
-def test_two_gpus_are_each_confirmed_and_watched(second, run, tmp_path):
+def test_two_gpus_are_each_confirmed_and_watched(second, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_P2P_DISABLE", "1")
     second.throttle_bits = 0x40
     _, (cell,) = run("--ranks", 2, "--no-cpu-baseline")
     assert (cell["status"], cell["ranks"]) == ("verified", 2)
     assert "throttled" in cell["flags"]
     assert cell["energy_j"] == pytest.approx(400 * cell["ms"] / 1e3, rel=0.3)
     (path,) = tmp_path.glob("run/cases/*/*.json")
-    confirmed = json.loads(path.read_text())["provenance"]["confirmed_uuid"]
-    assert confirmed == f"{P100.uuid[4:]},{second.uuid[4:]}"
+    provenance = json.loads(path.read_text())["provenance"]
+    assert provenance["confirmed_uuid"] == f"{P100.uuid[4:]},{second.uuid[4:]}"
+    assert provenance["collective_settings"]["NCCL_P2P_DISABLE"] == "1"
 
 
 @pytest.mark.parametrize(("fault", "level"), [(None, "ok"), ("other_second_gpu", "fail")])
@@ -130,13 +133,17 @@ def test_the_gpu_tests_check_two_gpus(pretence, second, levels, monkeypatch, fau
     assert levels(status=int(bool(fault)))["two GPUs"] == level
 
 
-def test_copies_are_timed_and_held_against_the_link(pretence, cli, tmp_path):
-    (tmp_path / "s.yaml").write_text("transfers: [1048576]\ntiming: {processes: 1, step_s: 0.5}")
-    options = ("--study", "s.yaml", "--network", "to-device-pageable-1mib", "--out", "run")
-    assert "PCIe 3 x16, 15.8 GB/s" in cli("run", *pretence.select, *options).out
+def test_copies_are_timed_and_held_against_the_link(pretence, cli, tmp_path, monkeypatch):
+    (tmp_path / "s.yaml").write_text("transfers: [65536]\ntiming: {processes: 1, step_s: 0.5}")
+    options = (*pretence.select, "--study", "s.yaml", "--network", "to-device-pageable-64kib")
+    assert "PCIe 3 x16, 15.8 GB/s" in cli("run", *options, "--out", "run").out
     (cell,) = cells_of(tmp_path / "run")
     assert (cell["status"], cell["task"], cell["samples_per_s"]) == ("verified", "transfer", None)
-    assert cell["gb_per_s"] == pytest.approx(2**20 / cell["ms"] / 1e6)
+    assert cell["gb_per_s"] == pytest.approx(2**16 / cell["ms"] / 1e6)
+
+    monkeypatch.setitem(link._LANE_RATES, 3, 1e-6)
+    assert "a copy was skipped" in cli("run", *options, "--out", "feeble", status=1).out
+    assert cells_of(tmp_path / "feeble")[0]["gb_per_s"] is None
 
 
 @pytest.mark.parametrize(

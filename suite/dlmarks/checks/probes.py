@@ -69,7 +69,8 @@ class Prober:
 
     def transfer(self, transfer: Transfer) -> Answer:
         case = Case(self.device, self.image.stack, transfer, 1, "fp32", "standard", None)
-        return self._run(transfer_job(case, transfer, Timing(warmup_s=0.1, step_s=0.5), self.cpu))
+        job = transfer_job(case, transfer, Timing(warmup_s=0.1, step_s=0.5), self.cpu)
+        return with_rates_checked(self._run(job), case)
 
     def _run(self, job: Job, gpus: str | None = None, cache: Path | None = None) -> Answer:
         place, gpu = (self.runtime, self.image, Worker.shipped()), gpus or self.device.uuid

@@ -136,7 +136,7 @@ class Attempts:
         if case.mode == "compiled":
             found["had_cache"] = bool(cache and cache.is_dir() and any(cache.iterdir()))
         outcome = self._in_worker(case, job | {"ceilings": ceilings}, timeout_s, cache)
-        return Outcome(with_rates_checked(outcome.answer, case) | found, outcome.output)
+        return Outcome(outcome.answer | found, outcome.output)
 
     def _search(self, case: Case, network: Network, timeout_s: float) -> Outcome:
         series = _Series(timeout_s)
@@ -168,4 +168,4 @@ class Attempts:
         outcome, is_lost = run_watched(work, case.gpu_uuids, is_whole=case.nodes == 1)
         if is_lost:
             self.lost.add(case.device)
-        return outcome
+        return Outcome(with_rates_checked(outcome.answer, case), outcome.output)

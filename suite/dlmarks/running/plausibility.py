@@ -1,17 +1,21 @@
 """Times that are too good to be true."""
 
+import math
 import statistics
 from typing import Any
 
 from dlmarks.catalog.graph import Network
+from dlmarks.catalog.subjects import Transfer
+from dlmarks.hardware.link import most_carried
 from dlmarks.planning.plan import Case
-from dlmarks.results.records import FORWARD_PASSES
+from dlmarks.results.records import FORWARD_PASSES, Telemetry
 
 # Winograd and FFT convolutions do fewer operations than are counted, so the peak itself can be
 # passed honestly: a published P100 time works out at 1.4 times it.
 PEAK_FACTOR = 5
 # Of the catalogue's GPUs, a B200's tensor cores lead its fp32 units the most, by about this.
 _MOST_TENSOR_CORES_GAIN = 32
+_TIMED = ("step", "local_step", "forward")
 
 
 def impossible_rate(operations: float, ms: float, peak_tflops: float | None) -> str | None:
@@ -34,14 +38,36 @@ def _peak_tflops(case: Case) -> float | None:
 
 def with_rates_checked(answer: dict[str, Any], case: Case) -> dict[str, Any]:
     """The worker's answer, or a failure with no times if one of them is impossible."""
-    assert isinstance(case.network, Network)
-    forward = 2 * case.network.macs * case.batch
-    step = FORWARD_PASSES[case.step] * forward
-    operations = {"step": step, "local_step": step, "forward": forward}
-    peak_tflops = _peak_tflops(case)
-    for name in operations.keys() & answer.keys():
+    for name in (name for name in _TIMED if name in answer):
         ms = statistics.median(answer[name]["samples_ms"])
-        if reason := impossible_rate(operations[name], ms, peak_tflops):
-            untimed = {key: value for key, value in answer.items() if key not in operations}
+        reason = _impossible_copy(case, ms, answer.get("telemetry"))
+        if isinstance(case.network, Network):
+            passes = 1 if name == "forward" else FORWARD_PASSES[case.step]
+            operations = 2 * passes * case.network.macs * case.batch
+            reason = impossible_rate(operations, ms, _peak_tflops(case)) or reason
+        if reason:
+            untimed = {key: value for key, value in answer.items() if key not in _TIMED}
             return untimed | {"status": "failed", "reason": reason}
     return answer
+
+
+def _impossible_copy(case: Case, ms: float, seen: Telemetry | None) -> str | None:
+    if not case.device.is_gpu:
+        return None
+    link = (seen.pcie_generation, seen.pcie_width) if seen else (None, None)
+    rate, most = _bytes_copied(case) / ms / 1e6, most_carried(*link, case.device.platform)
+    if rate <= most:
+        return None
+    return (
+        f"a copy was skipped: {ms:.3g} ms would be {rate:.3g} GB/s, and the link to the GPU "
+        f"carries at most {most:.3g}"
+    )
+
+
+def _bytes_copied(case: Case) -> float:
+    """In one step, to each GPU."""
+    if isinstance(case.network, Transfer):
+        return case.network.bytes
+    if isinstance(case.network, Network) and case.feed == "host":
+        return 4 * math.prod(case.network.input) * case.batch / case.ranks
+    return 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dlmarks.hardware.link import pcie_rate
 from dlmarks.report.cells import Cell, gigabytes_per_second
 from dlmarks.report.charts import Bar, bar_chart, slug
 from dlmarks.report.estimates import Estimate, ratio
@@ -12,8 +13,6 @@ from dlmarks.report.table import NOTHING, Entry, Row, Table
 from dlmarks.report.tables import flag_marks
 from dlmarks.report.views.common import Part, differing_in, line_label, per_second, timed_cells
 
-# GB/s of one lane in one direction, after the line code but before the packets' own overhead.
-_LANE_RATES = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 # Below this, a copy's time is its latency and says nothing of bandwidth.
 _BYTES_FOR_BANDWIDTH = 1 << 16
 
@@ -28,11 +27,6 @@ def link_views(report: Report) -> Iterator[Part]:
         yield from _side_by_side("Side by side", "label", group, report)
 
 
-def _link_rate(cell: Cell) -> float | None:
-    generation, width = cell.readings.pcie_generation, cell.readings.pcie_width
-    return _LANE_RATES[generation] * width if generation in _LANE_RATES and width else None
-
-
 def _copies(report: Report) -> Iterator[Part]:
     headers = ["device", "copy", "framework", "µs", "GB/s", "link", "of its rate"]
     table = Table("Copies between host and GPU", headers, labels=3)
@@ -42,7 +36,8 @@ def _copies(report: Report) -> Iterator[Part]:
     for grid, cell, ms in timed_cells(grids):
         title, size = report.heading(cell.workload), cell.extras.bytes or 0
         rate = gigabytes_per_second(cell) if size >= _BYTES_FOR_BANDWIDTH else None
-        peak, found = _link_rate(cell), cell.readings
+        found = cell.readings
+        peak = pcie_rate(found.pcie_generation, found.pcie_width)
         share = f"{rate / peak:.0%}" if rate and peak else ""
         link = f"PCIe {found.pcie_generation} x{found.pcie_width}, {peak:.1f} GB/s" if peak else "-"
         entries = [
