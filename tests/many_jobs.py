@@ -30,10 +30,10 @@ def run_script(stack, script, job, cache=None):
     stack = find_stack(stack) if isinstance(stack, str) else stack
     runtime = Native(Home.from_environment(), Progress())
     image = ImageStore(runtime, "", ()).ensure([stack])[stack.name]
-    source = (TESTS / "workers" / script).read_text()
-    worker = Worker({**Worker.shipped().files, "__main__.py": source})
-    outcome = run_job(runtime, image, worker, job, timeout_s=900, cache=cache)
-    assert outcome.answer["status"] == "verified", outcome.output.text()
+    sources = {path.name: path.read_text() for path in TESTS.glob("workers/*.py")}
+    worker = Worker({**Worker.shipped().files, **sources, "__main__.py": sources[script]})
+    outcome = run_job(runtime, image, worker, job, timeout_s=3600, cache=cache)
+    assert outcome.answer["status"] == "verified", f"{outcome.answer}\n{outcome.output.text()}"
     return outcome.answer
 
 

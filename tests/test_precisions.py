@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 
 from dlmarks.catalog.graph import load_network
+from dlmarks.checks.probes import PRECISION_PROBE
 from many_jobs import cpu_stack, job_for, references_of, run_jobs
 from support import BRIEF, DATA, FRAMEWORKS, cells_of, dlmarks
 
@@ -36,11 +37,13 @@ def answers(framework):
     jobs["ignored"] = job(framework, "tiny", precision="bf16", fault="precision_ignored")
     jobs["lowered"] = job(framework, "tiny", fault="precision_lowered", step="forward")
     jobs["no tf32"] = job(framework, "tiny", precision="tf32", step="forward")
+    jobs["tf32 lowered"] = jobs["no tf32"] | {"fault": "precision_lowered"}
     jobs["ceilings"] = job(framework, "tiny", task="ceilings")
     jobs["settles"] = job(framework, "recurrent", fault="settles_late")
     jobs["wrong later"] = job(framework, "tiny", fault="wrong_once_settled")
     if framework == "pytorch":
         jobs["unlearnt"] = job(framework, "tiny", precision="bf16", fault="last_sample_unlearnt")
+        jobs["wide only"] = jobs["no tf32"] | {"rounding": {"tf32_from_width": 512}}
         jobs["NCHW"] = job(framework, "convolutional", options={"layout": "NCHW"})
     return run_jobs(cpu_stack(framework), jobs)
 
@@ -61,12 +64,25 @@ def test_mixed_precision_verifies_and_is_confirmed(framework, network, precision
     [
         ("ignored", "the case is bf16, but its logits hold more digits"),
         ("lowered", "the case is fp32, but a conv layer multiplies in fp16"),
-        ("no tf32", "the case is tf32, but a dense layer multiplies in fp32"),
+        ("tf32 lowered", "the case is tf32, but a conv layer multiplies in fp16"),
     ],
 )
 def test_a_precision_that_is_not_the_labels_fails_the_case(framework, name, complaint):
     answer = answers(framework)[name]
     assert (answer["status"], complaint in answer["reason"]) == ("failed", True), answer["reason"]
+
+
+@in_every_framework
+def test_a_tf32_case_that_keeps_fp32_is_verified_and_says_so(framework):
+    answer = answers(framework)["no tf32"]
+    assert answer["status"] == "verified", answer["reason"]
+    assert answer["verification"]["products"] == {"dense": "fp32", "conv": "fp32"}
+
+
+def test_the_probe_is_wide_enough_for_cublas_to_take_tf32():
+    assert answers("pytorch")["wide only"]["verification"]["products"]["dense"] == "tf32"
+    layers = [node for node in load_network(PRECISION_PROBE).layers if "weights" in node]
+    assert min(min(node["weights"][0]["shape"][:2]) for node in layers) >= 512
 
 
 @in_every_framework

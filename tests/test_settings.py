@@ -3,17 +3,19 @@
 import json
 import math
 import shlex
+from dataclasses import replace
 
 import pytest
 
 from dlmarks.catalog.study import Timing
+from dlmarks.catalog.subjects import Transfer
 from dlmarks.errors import DlmarksError
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.report.contents import report_tables
 from dlmarks.report.formats.text import report_text
 from dlmarks.report.model import load_report
-from dlmarks.results.records import CaseKey
+from dlmarks.results.records import CaseKey, Telemetry
 from dlmarks.running.plausibility import with_rates_checked
 from dlmarks.running.second_stage import MOST_PROCESSES, further_processes
 from dlmarks.running.tuning import Search
@@ -96,6 +98,43 @@ def test_tensor_cores_may_pass_the_fp32_peak_but_not_their_own():
 
     found = [status("fp32", 600), status("bf16", 600), status("bf16", 6000)]
     assert found == ["failed", "verified", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("link", "platform", "gb_per_s", "status"),
+    [
+        ((3, 16), "linux-64", 13, "verified"),
+        ((3, 16), "linux-64", 17, "failed"),
+        ((3, 4), "linux-64", 5, "failed"),
+        ((None, None), "linux-64", 55, "verified"),
+        ((None, None), "linux-64", 4006, "failed"),
+        ((4, 1), "linux-aarch64", 400, "verified"),
+        ((4, 1), "linux-aarch64", 4006, "failed"),
+    ],
+)
+def test_no_copy_or_feed_is_faster_than_the_link(link, platform, gb_per_s, status):
+    (resident,) = plan(H100, **ONE_CASE).cases
+    resident = replace(
+        resident, device=replace(resident.device, platform=platform, peak_tflops=None)
+    )
+    size = resident.batch * 4 * math.prod(resident.network.input)
+    answer = {"status": "verified", "step": {"samples_ms": [size / gb_per_s / 1e6]}}
+    answer["telemetry"] = Telemetry(readings=9, pcie_generation=link[0], pcie_width=link[1])
+    copy = replace(resident, network=Transfer("to-host", "pageable", size), step="copy")
+    for case in (copy, replace(resident, feed="host")):
+        checked = with_rates_checked(answer, case)
+        assert (checked["status"], "step" in checked) == (status, status == "verified")
+    assert with_rates_checked(answer, resident) == answer
+
+
+@pytest.mark.parametrize("dense", ["fp32", "tf32"])
+def test_a_report_warns_of_a_tf32_case_that_kept_fp32(tmp_path, cli, dense):
+    found = {"route": "three-to-one", "logits_tolerance": 1, "logits_error": 0, "loss_error": 0}
+    result = {"verification": found | {"products": {"dense": dense, "conv": "fp32"}}}
+    write_plan(tmp_path / "run", lambda case: result, H100, precisions=("tf32",), **ONE_CASE)
+    assert ("kept fp32 for a dense layer" in " ".join(cli("report", "run").out.split())) == (
+        dense == "fp32"
+    )
 
 
 def search(time_of):

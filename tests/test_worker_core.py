@@ -11,6 +11,7 @@ from dlmarks.catalog.lookup import find_network
 from dlmarks.home import Home
 from dlmarks.running.references import find_reference, route, sample_counts
 from dlmarks.worker import seeded
+from dlmarks.worker.main import _describe
 from dlmarks.worker.sketch import sketch
 from dlmarks.worker.timing import BLOCK_S, Timer
 from dlmarks.worker.verification import relative_error
@@ -116,3 +117,20 @@ def test_shipped_references_are_current_and_near_unit_scale(name, tmp_path):
     for sample in find_reference(find_network(name), Home(tmp_path)).samples:
         assert 0.5 < np.std(sample["logits"]) < 5
         assert all(np.linalg.norm(gradient) > 0 for gradient in sample["gradients"].values())
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", "out-of-memory"),
+        ("failed to create a stream: CUDA_ERROR_OUT_OF_MEMORY", "out-of-memory"),
+        ("cudaMalloc returned cudaErrorMemoryAllocation", "out-of-memory"),
+        ("Failed copying input tensor: Dst tensor is not initialized.", "out-of-memory"),
+        ("CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate", "out-of-memory"),
+        ("CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", "out-of-memory"),
+        ("GET was unable to find an engine to execute this computation", "failed"),
+        ("CUDA_ERROR_ILLEGAL_ADDRESS: an illegal memory access was encountered", "failed"),
+    ],
+)
+def test_running_out_of_memory_is_told_from_other_failures(text, status):
+    assert _describe(RuntimeError(text))["status"] == status

@@ -1,9 +1,9 @@
 # A 1x1 convolution has no Winograd or FFT form, so only TF32 can make these errors large.
-# The sizes are multiples of 8, which tensor cores want.
-input: [128, 16, 16]
+# cuBLAS may keep fp32 for narrower layers, even where it is allowed TF32.
+input: [1024, 2, 2]
 batch: 64
 layers:
-  - {type: conv, channels: 128, kernel: 1}
-  - {type: max-pool, kernel: 4, stride: 4}
+  - {type: conv, channels: 1024, kernel: 1}
+  - {type: max-pool, kernel: 2, stride: 2}
   - {type: flatten}
-  - {type: dense, units: 64}
+  - {type: dense, units: 1024}

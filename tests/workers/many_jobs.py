@@ -1,8 +1,10 @@
 """Stands in for the worker: does many small jobs in one process, with faults where they ask.
 
 A job's `built` is the network that the framework builds in place of the one that is verified.
+Its `rounding` has PyTorch compute as a GPU would.
 """
 
+import gc
 import json
 import os
 import sys
@@ -87,6 +89,41 @@ def last_sample_unlearnt(adapter):
         return part + (real(logits, labels) - part).detach()
 
     return patched(adapter, "_loss", loss)
+
+
+def half_batch_skipped(adapter):
+    def load(real, batch):
+        for values in batch:
+            half = len(values) // 2
+            values[half:] = values[:half]
+        real(batch)
+
+    return patched(adapter, "load", load)
+
+
+def half_batch_unlearnt(adapter):
+    """PyTorch's logits and loss stay right, but the gradients come from half of the batch."""
+
+    def loss(real, logits, labels):
+        part = real(logits[: len(labels) // 2], labels[: len(labels) // 2])
+        return part + (real(logits, labels) - part).detach()
+
+    return patched(adapter, "_loss", loss)
+
+
+def gradient_dropped(adapter):
+    return adapter._parameters[0].register_hook(lambda gradient: gradient * 0)
+
+
+def kernel_flipped(adapter):
+    kernel = [p for p in adapter._parameters if p.dim() == 4 and p.shape[-1] > 1][-1]
+    kernel.data = kernel.data.flip(2, 3)
+    return ExitStack()
+
+
+def wrong_flatten_order(adapter):
+    (flatten,) = (part for part in adapter._model if type(part).__name__ == "Flatten")
+    return patched(flatten, "forward", lambda real, images: real(images.permute(0, 2, 3, 1)))
 
 
 def precision_ignored(adapter):
@@ -183,6 +220,8 @@ def work(job, answer, patches):
     adapter = create_adapter(dict(job, network=job.get("built", job["network"])))
     if fault and fault is not gates_swapped:
         patches.enter_context(fault(adapter))
+    if "rounding" in job:
+        patches.enter_context(__import__("rounding").as_on_a_gpu(job))
     if job["task"] == "reference":
         answer.send(reference=compute_reference(adapter, job))
     elif job["task"] == "measure":
@@ -209,4 +248,5 @@ for name, job in json.loads(Path(sys.argv[1], "job.json").read_text()).items():
             work(job, answers[name], patches)
     except Exception:
         answers[name].send(status="failed", reason=traceback.format_exc())
+    gc.collect()  # a patched adapter refers to itself, and may hold gigabytes
 Path(sys.argv[2], "answer.json").write_text(json.dumps({"status": "verified", "answers": answers}))

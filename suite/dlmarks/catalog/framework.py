@@ -22,6 +22,8 @@ class FrameworkFile(Schema):
     module: str
     # The files that hold its GPU code, from site-packages.
     gpu_libraries: tuple[str, ...] = ()
+    # NVIDIA's libraries that its current versions load on a GPU, each after those that it needs.
+    nvidia_libraries: tuple[str, ...] = ()
     # It assembles kernels as it runs.
     needs_ptxas: bool = False
     spans_nodes: bool = False

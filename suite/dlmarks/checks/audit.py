@@ -16,7 +16,7 @@ from dlmarks.hardware.cpu import Cpu
 from dlmarks.planning.devices import Device
 from dlmarks.planning.document import text_table
 from dlmarks.running.provisioning import Provision
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.running.worker_process import Job, Worker, run_job
 from dlmarks.runtimes.runtime import Image, Runtime
 
 FORMAT_VERSION = 1
@@ -104,6 +104,8 @@ def judge(stack: Stack, inventory: dict[str, Any], capability: str) -> Audit:
     own = stack.gpu.needs_ptxas if stack.gpu else None
     if stack.family.needs_ptxas if own is None else own:
         findings.append(_judge_compiler(inventory["ptxas"], capability))
+    if loading := inventory.get("loading"):
+        findings.append(Finding("loading", None, loading["ok"], loading["text"]))
     return Audit(stack.name, capability, tuple(findings))
 
 
@@ -148,10 +150,34 @@ def files_to_audit(stack: Stack) -> dict[str, list[str]]:
     }
 
 
+def libraries_job(image: Image, cpu: Cpu) -> Job:
+    """A rehearsal that ends once NVIDIA's libraries are loaded."""
+    stack = image.stack
+    names = () if stack.retired else stack.family.nvidia_libraries
+    return {
+        "task": "rehearse",
+        "module": stack.family.module,
+        "libraries": {n: [f"{folder}/lib{n}.so.*" for folder in _NVIDIA_FOLDERS] for n in names},
+        # Somebody else's build may have them linked in.
+        "needs_all_libraries": stack.is_locked,
+        "threads": 1,
+        "cpus": cpu.allowed,
+    }
+
+
+def _loading(runtime: Runtime, image: Image, job: Job) -> dict[str, Any]:
+    answer = run_job(runtime, image, Worker.shipped(), job, timeout_s=_TIMEOUT_S).answer
+    if answer["status"] != "verified":
+        return {"ok": False, "text": answer["reason"]}
+    return {"ok": True, "text": f"{len(answer['loaded'])} of NVIDIA's libraries, which all load"}
+
+
 def _inventory(runtime: Runtime, image: Image, cpu: Cpu) -> dict[str, Any]:
     """Kept for each image, so that a build with nothing to do stays quick."""
     worker, patterns = Worker.shipped(), files_to_audit(image.stack)
-    kept = runtime.home.folder("audits") / f"{json_sha256([image.id, worker.hash, patterns])}.json"
+    loading = libraries_job(image, cpu)
+    key = json_sha256([image.id, worker.hash, patterns, loading["libraries"]])
+    kept = runtime.home.folder("audits") / f"{key}.json"
     with suppress(OSError, ValueError):
         return dict(json.loads(kept.read_bytes()))
     job = {"task": "inventory", "patterns": patterns, "threads": 1, "cpus": cpu.allowed}
@@ -162,6 +188,10 @@ def _inventory(runtime: Runtime, image: Image, cpu: Cpu) -> dict[str, Any]:
             f"cannot audit {image.stack.name}: {outcome.answer['reason']}",
             runtime.home.log(f"audit-{image.stack.name}"),
         )
-    if image.id:  # an environment named with --python may change at any time
-        write_atomically(kept, json.dumps(outcome.answer["inventory"]))
-    return dict(outcome.answer["inventory"])
+    inventory = dict(outcome.answer["inventory"])
+    if image.stack.is_locked and loading["libraries"]:
+        inventory["loading"] = _loading(runtime, image, loading)
+    # An environment named with --python may change at any time, and a failure may be an accident.
+    if image.id and inventory.get("loading", {}).get("ok", True):
+        write_atomically(kept, json.dumps(inventory))
+    return inventory

@@ -17,13 +17,19 @@ if TYPE_CHECKING:
 
 
 @selecting_command("audit")
+@click.option(
+    "--rehearse",
+    is_flag=True,
+    help="Also take each case as far as it can go without a GPU, and see whether its batch fits.",
+)
 @format_option("table", "json")
-def audit(request: "Request", output_format: str) -> int:
+def audit(request: "Request", rehearse: bool, output_format: str) -> int:
     """Prove, with no GPU, that images hold code for one.
 
     A stack named with --stack is held against any --gpu, and without one against every GPU that
     its file claims. An image that is missing is built first.
     """
+    from dlmarks.checks import rehearsal
     from dlmarks.checks.audit import AUDIT_FIX, audit_images, audits_document
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
@@ -33,14 +39,13 @@ def audit(request: "Request", output_format: str) -> int:
 
     progress, machine = Progress(), detect_machine()
     named = [find_device(name, request.checked().driver, machine) for name in request.gpus]
-    if (
-        not request.stacks
-        and not any(d.is_gpu for d in named)
-        and (named or not machine.survey.gpus)
-    ):
+    has_gpu = any(d.is_gpu for d in named) if named else bool(machine.survey.gpus)
+    if rehearse and not has_gpu:
+        raise DlmarksError("rehearse for which GPU?", fix="give --gpu, such as --gpu p100")
+    if not (has_gpu or request.stacks):
         raise DlmarksError("audit for which GPU?", fix="give --gpu or --stack, such as --gpu p100")
     # Planned for the CPU, a stack is not refused on the word of its own file.
-    as_planned = replace(request, gpus=("cpu",)) if request.stacks else request
+    as_planned = replace(request, gpus=("cpu",)) if request.stacks and not rehearse else request
     plan, _ = plan_here(as_planned, progress, timed=False)
     announce_assumptions(plan, progress)
     if request.stacks and (without_cuda := [s.name for s in plan.stacks if not s.gpu]):
@@ -49,12 +54,17 @@ def audit(request: "Request", output_format: str) -> int:
     audits = list(audit_images(provision, machine.cpu, named if request.stacks else ()))
     if not audits:
         raise DlmarksError("audit for which GPU?", fix="give --gpu")
+    rehearsed = list(rehearsal.rehearse(provision, machine.cpu)) if rehearse else []
     if output_format == "json":
-        click.echo(json.dumps(audits_document(audits), indent=2))
+        added = {"rehearsed": list(map(asdict, rehearsed))} if rehearse else {}
+        click.echo(json.dumps(audits_document(audits) | added, indent=2))
+    elif rehearse:
+        click.echo("\n".join(audit.headline if audit.ok else audit.text() for audit in audits))
+        click.echo(f"\n{rehearsal.rehearsal_text(rehearsed)}")
     else:
         click.echo("\n\n".join(audit.text() for audit in audits))
     if all(audit.ok for audit in audits):
-        return 0
+        return int(not all(case.ok for case in rehearsed))
     progress.notice(f"\nFix: {AUDIT_FIX}")
     return 1
 

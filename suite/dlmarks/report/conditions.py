@@ -43,6 +43,7 @@ class Readings:
     pcie_width: int | None = None
     blas: str | None = None
     ecc_errors: int | None = None
+    device_memory_method: str | None = None
 
 
 NO_READINGS = Readings()
@@ -72,6 +73,7 @@ def readings_of(records: Sequence[Record]) -> Readings:
         device_memory=over(records, "device_memory", max),
         peak_memory=over(records, "peak_memory", max),
         blas=next(on_cpu, None),
+        device_memory_method=over(records, "device_memory_method", min),
     )
 
 
@@ -112,6 +114,24 @@ def notes_on(records: Sequence[Record]) -> Iterator[str]:
                 f"Under load the {device}'s link was PCIe {link[0]} x{link[1]}, where it could be "
                 f"PCIe {best[0]} x{best[1]}. That slows only what is copied from the host."
             )
+
+
+def unused_tf32(records: Sequence[Record]) -> list[str]:
+    """cuDNN often has a faster kernel in fp32, but a wide dense layer should take TF32."""
+    found = (
+        f"{record.key.stack} on the {record.key.device} kept fp32 for a dense layer although TF32 "
+        "was allowed, so its tf32 times may be those of fp32. Is NVIDIA_TF32_OVERRIDE set?"
+        for record in records
+        if _precision(record) == "tf32"
+        and record.verification
+        and record.verification.products.get("dense") == "fp32"
+    )
+    return list(dict.fromkeys(found))
+
+
+def _precision(record: Record) -> str:
+    chosen = record.tuning.chosen if record.tuning else None
+    return chosen.precision if chosen else record.key.precision
 
 
 def _telemetry(records: Sequence[Record]) -> Iterator[Telemetry]:

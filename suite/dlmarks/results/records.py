@@ -179,6 +179,8 @@ class Provenance(Stored):
     python: str | None = None
     libraries: dict[str, str | None] = {}
     layout: str | None = None
+    # NCCL's and Gloo's variables, as several ranks had them.
+    collective_settings: dict[str, str] = {}
 
 
 class Metric(Stored):
@@ -221,6 +223,8 @@ class Record(Stored):
     # In bytes: the process's on the host, and the framework's own allocator's on a GPU.
     peak_memory: int | None = None
     device_memory: int | None = None
+    # What the second counts: allocated, reserved, compiled or since-start. None is the last.
+    device_memory_method: str | None = None
     telemetry: Telemetry | None = None
     # What a script printed.
     metrics: list[Metric] = []

@@ -33,7 +33,7 @@ _FORWARD_PASSES_IN_A_SLOW_CASE = 12
 _MEASURED_FIELDS = (
     *("status", "reason", "cause", "fix", "parameters", "first_step_ms", "step", "forward"),
     *("peak_memory", "device_memory", "telemetry", "metrics", "found_batch", "local_step"),
-    *("extra_work", "had_cache", "options", "tuning", "ceilings"),
+    *("extra_work", "had_cache", "options", "tuning", "ceilings", "device_memory_method"),
 )
 
 
@@ -164,6 +164,7 @@ class Measurer:
             python=answer.get("python"),
             libraries=answer.get("libraries", {}),
             layout=answer.get("layout"),
+            collective_settings=answer.get("collective_settings", {}),
         )
 
     def _key(self, case: Case) -> CaseKey:

@@ -45,6 +45,8 @@ class Adapter(ABC):
     settling_steps = 0
     # Whether batch norm divides the variance that it stores by one less than the count.
     stores_unbiased_variance = True
+    # What `device_memory` counts; docs/checks.md explains each.
+    memory_method = "since-start"
 
     def __init__(self, job: Json) -> None:
         self._seed: int = job["seed"]
@@ -148,9 +150,12 @@ class Adapter(ABC):
     def device_of(self, outputs: Outputs) -> str:
         """Where the outputs were computed: "cpu" or "gpu"."""
 
+    def reset_device_memory(self) -> None:  # noqa: B027
+        """Forgets the peak so far, which autotuning may have put at several times the step's."""
+
     @abstractmethod
     def device_memory(self) -> Optional[int]:
-        """The most bytes that the framework's GPU allocator has had in use; None on a CPU."""
+        """The most bytes of a GPU that the steps have needed; None on a CPU."""
 
     @abstractmethod
     def parameter_count(self) -> int:

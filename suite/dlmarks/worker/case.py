@@ -30,6 +30,7 @@ def measure_case(adapter: Adapter, job: Json, channel: Channel) -> None:
     communicates = job.get("ranks", 1) > 1 and job["step"] != "forward"
     if communicates:
         adapter.wait(adapter.local_step())  # compiles it
+    adapter.reset_device_memory()
     traces = adapter.trace_count()
     timing = job["timing"]
     samples = {"step": _time(adapter, adapter.step, timing["warmup_s"], timing["step_s"])}
@@ -43,10 +44,12 @@ def measure_case(adapter: Adapter, job: Json, channel: Channel) -> None:
         samples["forward"] = _time(adapter, adapter.forward, warmup_s, timing["forward_s"])
     if adapter.trace_count() != traces:
         raise CaseError("the framework built or compiled its graph again while it was being timed")
+    memory = adapter.device_memory()
     channel.send(
         status="unverified" if complaint else "verified",
         reason=complaint,
-        device_memory=adapter.device_memory(),
+        device_memory=memory,
+        device_memory_method=adapter.memory_method if memory else None,
         **samples,
     )
 
@@ -67,7 +70,7 @@ def verify_case(adapter: Adapter, job: Json, channel: Channel) -> Optional[str]:
     del outputs
     verification.check_later_steps()
     adapter.prepare_for_timing()
-    summary = dict(verification.summary(), products=confirm_products(adapter, job["precision"]))
+    summary = dict(verification.summary(), products=confirm_products(adapter, job))
     libraries = dict(loaded_libraries(), **adapter.libraries())
     channel.send(verification=summary, libraries=libraries, extra_work=adapter.extra_work)
     return adapter.first_complaint(verification.complaint())

@@ -14,11 +14,15 @@ from .fat_binaries import bundles_in
 def take_inventory(patterns: Dict[str, List[str]]) -> Dict[str, Any]:
     """`patterns` gives each part's files, relative to a folder on Python's path."""
     libraries = {
-        part: {path.name: bundles_in(path) for path in list(_files(globs)) or _on_system(globs)}
+        part: {path.name: bundles_in(path) for path in find_libraries(globs)}
         for part, globs in patterns.items()
     }
     ptxas = next(_files(["nvidia/*/bin/ptxas", "../../../bin/ptxas"]), None)
     return {"libraries": libraries, "ptxas": _compiler_targets(ptxas) if ptxas else None}
+
+
+def find_libraries(globs: List[str]) -> List[Path]:
+    return list(_files(globs)) or _on_system(globs)
 
 
 def _files(globs: List[str]) -> Iterator[Path]:

@@ -19,8 +19,9 @@ from .inventory import take_inventory
 from .rank_processes import needs_processes, run_ranks
 
 _OUT_OF_MEMORY = re.compile(
-    r"out ?of ?memory|MemoryError|RESOURCE_?EXHAUSTED|(can't|cannot|failed to) allocate"
-    r"|_ALLOC_FAILED|ALLOCATION_FAILED|bad_alloc",
+    r"out[ _]?of[ _]?memory|MemoryError|RESOURCE_?EXHAUSTED|(can't|cannot|failed to) allocate"
+    r"|_ALLOC_FAILED|ALLOCATION_FAILED|bad_alloc|cudaErrorMemoryAllocation"
+    r"|Dst tensor is not initialized",
     re.IGNORECASE,
 )
 _LOST_PEER = re.compile(r"(closed|reset) by peer|Broken pipe|remote process exited|ncclRemoteError")
@@ -59,6 +60,10 @@ def _serve(lifeline: Path, job: Dict[str, Any], channel: Channel) -> None:
 def _work(job: Dict[str, Any], channel: Channel) -> None:
     if job["task"] == "inventory":
         channel.send(status="verified", inventory=take_inventory(job["patterns"]))
+    elif job["task"] == "rehearse":
+        from .rehearsal import rehearse
+
+        rehearse(job, channel)
     elif job["task"] == "kernel":
         CudaDriver().run_kernel()
         channel.send(status="verified", confirmed_uuid=confirm_gpu(job["gpu_uuid"]))
@@ -114,7 +119,7 @@ def _describe(error: Exception) -> Dict[str, str]:
     kind = type(error).__name__
     if kind == "Unsupported":
         return {"status": "unsupported", "reason": _gist(str(error))}
-    if kind in ("CaseError", "DriverError"):
+    if kind in ("CaseError", "DriverError", "LibraryError"):
         return {"status": "failed", "reason": _gist(str(error))}
     out_of_memory = _OUT_OF_MEMORY.search(f"{kind} {error}")
     reason = f"{kind}: {_gist(str(error))}".rstrip(": ")

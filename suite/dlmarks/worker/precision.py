@@ -5,10 +5,11 @@ from typing import Dict
 import numpy as np
 
 from .adapter import Adapter, CaseError
-from .seeded import Array
+from .seeded import Array, Json
 
-# Multiples of 8, and large enough that a library takes its tensor cores where it may.
-_SAMPLES, _CHANNELS, _SIDE = 192, 128, 2
+# Samples and channels. cuBLAS may keep fp32 where a side is below 512, though allowed TF32.
+_FOR_TENSOR_CORES, _SMALL = (512, 1024), (192, 128)
+_SIDE = 2
 # Two fractions that only some formats can add to 1, and a number that is too large for fp16.
 _FINE, _COARSE, _LARGE = 2.0**-16, 2.0**-9, 2.0**17
 _FORMATS = {
@@ -19,19 +20,22 @@ _FORMATS = {
 }
 
 
-def confirm_products(adapter: Adapter, precision: str) -> Dict[str, str]:
+def confirm_products(adapter: Adapter, job: Json) -> Dict[str, str]:
     """The format in which a dense layer and a convolution take their operands."""
-    rows = np.zeros((_SAMPLES, _CHANNELS), np.float32)
+    precision = job["precision"]
+    is_wide = job["device"] == "gpu" or precision == "tf32"
+    samples, channels = _FOR_TENSOR_CORES if is_wide else _SMALL
+    rows = np.zeros((samples, channels), np.float32)
     rows[:3, :2] = [[1 + _FINE, 1], [1 + _COARSE, 1], [_LARGE, 0]]
     # Each output is the first input less the second, so no rounding of outputs can hide in it.
-    kernel = np.zeros((_CHANNELS, _CHANNELS), np.float32)
+    kernel = np.zeros((channels, channels), np.float32)
     kernel[:, :2] = [1, -1]
     images = np.ascontiguousarray(np.tile(rows[:, :, None, None], (1, 1, _SIDE, _SIDE)))
     products = adapter.products(rows, images, kernel)
     found = {layer: format_of(outputs) for layer, outputs in products.items()}
     for layer, name in found.items():
-        # TF32 is a permission, and cuDNN does without it where that is faster.
-        if name != precision and (layer, precision, name) != ("conv", "tf32", "fp32"):
+        # TF32 is a permission, and a library does without it where that is faster.
+        if name != precision and (precision, name) != ("tf32", "fp32"):
             raise CaseError(f"the case is {precision}, but a {layer} layer multiplies in {name}")
     return found
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
-from dlmarks.report.conditions import fall_from_burst, flags_of, notes_on, readings_of
+from dlmarks.report.conditions import fall_from_burst, flags_of, notes_on, readings_of, unused_tf32
 from dlmarks.report.estimates import Estimate
 from dlmarks.report.extras import (
     communication_share,
@@ -46,6 +46,7 @@ def add_case(
 ) -> list[Record]:
     records = [history.latest[process] for process in sorted(history.latest)]
     source.warnings += history.damaged
+    source.warnings += [text for text in unused_tf32(records) if text not in source.warnings]
     source.notes = list(dict.fromkeys([*source.notes, *notes_on(records)]))
     if records:
         source.cells.append(_cell(case, records, manifest, folder))
@@ -165,6 +166,7 @@ def _environment(record: Record, manifest: Manifest) -> dict[str, str]:
         "seed": str(origin.seed),
         "Python": origin.python,
         "layout": origin.layout,
+        "collectives": " ".join(map("=".join, origin.collective_settings.items())),
         **{f"loaded {name}": version for name, version in libraries.items()},
     }
     return {name: value for name, value in facts.items() if value}

@@ -9,6 +9,11 @@ from dlmarks.report.table import NOTHING, Entry, Row, Table
 from dlmarks.report.tables import flag_marks
 
 _GPU_COLUMNS = ("busy", "GB", "MHz", "°C", "W", "J a step", "PCIe")
+_MEMORY_NOTES = {
+    "compiled": "JAX's GB is what its compiler laid out for the step.",
+    "reserved": "Under CUDA graphs, PyTorch's GB is what it kept reserved.",
+    "since-start": "TensorFlow 1's GB includes what it used while autotuning.",
+}
 
 
 def reading_tables(report: Report) -> list[Table]:
@@ -21,6 +26,8 @@ def _gpu_table(report: Report) -> Table:
         "Mean load, power and energy; peak memory and temperature; median clock. GB is what the "
         "framework held, or else all in use on the GPU. A dash is unknown."
     )
+    methods = {cell.readings.device_memory_method for grid in report.grids for cell in grid.cells}
+    table.legend += [text for method, text in _MEMORY_NOTES.items() if method in methods]
     for grid in report.grids:
         for cell in grid.cells:
             entries = _gpu_entries(cell)

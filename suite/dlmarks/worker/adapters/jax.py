@@ -1,6 +1,7 @@
 """JAX: the whole step, with its update, under one jax.jit."""
 
 import os
+import sys
 from functools import lru_cache
 from typing import Any, Dict, Iterable, Optional, Tuple, cast
 
@@ -17,19 +18,27 @@ from ..seeded import Array, Batch, Json
 from . import jax_optimiser
 from .functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
 from .jax_layers import DROPOUT_SWITCH, RANDOM_KEY, JaxPass
-from .xla import avoid_wrong_fusions
+from .xla import offer_layouts, set_xla_flags
 
 # How compiled code names the libraries to which XLA hands a CPU's matrix products.
 _BLAS_MARKS = {"__onednn": "onednn", "__ynn": "ynnpack", "__xnn": "xnnpack"}
 _HALF_TYPES = {"bf16": jnp.bfloat16, "fp16": jnp.float16}
+# JAX would stop at 75% of the GPU's memory, and run out where the others fit.
+MEMORY_SHARE = 0.9
+_FIRST_WITH_FUSED_ATTENTION = 8
+_WIDEST_FUSED_HEAD = 128
 
 
 class JaxAdapter(Adapter):
     layout = "NHWC"
+    # The device's own peak includes autotuning, and cannot be reset.
+    memory_method = "compiled"
 
     def __init__(self, job: Json) -> None:
         super().__init__(job)
-        self._device, self.half = open_device(job), _HALF_TYPES.get(self._precision)
+        self._device, self.half = self._open_device(job), _HALF_TYPES.get(self._precision)
+        offer_layouts(self, job)
+        self._attention = self._choose_attention(job)
         self._order = ChannelsLast(self._network)
         self._weights: Json = {}
         self._state: Json = {}
@@ -48,12 +57,51 @@ class JaxAdapter(Adapter):
         else:
             self._step = jax.jit(self._gradients)
 
+    def _open_device(self, job: Json) -> Any:
+        return open_device(job)
+
+    def _choose_attention(self, job: Json) -> str:
+        """Left to itself, JAX never takes cuDNN's fused kernel."""
+        nodes = seeded.nodes_of(self._network, "attention")
+        if not (nodes and self._on_gpu):
+            return "xla"
+        share = job["batch"] // job.get("ranks", 1)
+        kinds = {(share, *node["input"], node["heads"], node["causal"]) for node in nodes}
+        has_kernel = self.half is not None and job["capability"][0] >= _FIRST_WITH_FUSED_ATTENTION
+        is_fused = has_kernel and all(self._cudnn_attends(*kind) for kind in kinds)
+        self.options["attention"] = "cudnn" if is_fused else "xla"
+        return str(self.options["attention"])
+
+    def _cudnn_attends(self, batch: int, tokens: int, units: int, heads: int, causal: bool) -> bool:
+        """What cuDNN has depends on its version, the GPU and the shape, so it is asked."""
+
+        def attend(values: Any) -> Any:
+            return jax.nn.dot_product_attention(
+                values, values, values, is_causal=causal, implementation="cudnn"
+            ).sum()
+
+        width = units // heads
+        if width % 8 or width > _WIDEST_FUSED_HEAD:
+            return False
+        try:
+            shape = jax.ShapeDtypeStruct((batch, tokens, heads, width), self.half)
+            self._try_compiling(jax.jit(jax.grad(attend) if self._trains else attend), shape)
+        except (NotImplementedError, RuntimeError, ValueError) as refusal:
+            print(
+                f"Attention is left to XLA, since cuDNN's was refused: {refusal}", file=sys.stderr
+            )
+            return False
+        return True
+
+    def _try_compiling(self, function: Any, *arguments: Any) -> None:
+        function.lower(*arguments).compile()
+
     def _put(self, tensors: Json, values: Iterable[Tuple[str, Array]]) -> None:
         for name, value in values:
             tensors[name] = jax.device_put(value, self._device)
 
     def _pass(self, weights: Json, state: Json, training: bool) -> JaxPass:
-        return JaxPass(weights, state, training, self._on_gpu, self.half)
+        return JaxPass(weights, state, training, self._on_gpu, self.half, self._attention)
 
     def _cross_entropy(self, logits: Any, labels: Any) -> Any:
         logs = jax.nn.log_softmax(logits.astype(jnp.float32))
@@ -107,13 +155,16 @@ class JaxAdapter(Adapter):
         return self._train_with(self._step, inputs, labels)
 
     def _train_with(self, step: Any, inputs: Any, labels: Any) -> Outputs:
-        if self._updates:
-            outputs, self._state, self._weights, self._optimiser_state = step(
-                self._weights, self._optimiser_state, self._rate, self._state, inputs, labels
-            )
-        else:
-            outputs, self._state = step(self._weights, self._state, inputs, labels)
+        outputs, self._state, *updated = step(*self._held(), inputs, labels)
+        if updated:
+            self._weights, self._optimiser_state = updated
         return cast(Outputs, outputs)
+
+    def _held(self) -> Tuple[Any, ...]:
+        """What the job's step takes before the batch."""
+        if self._updates:
+            return self._weights, self._optimiser_state, self._rate, self._state
+        return self._weights, self._state
 
     def _infer(self, inputs: Any, labels: Any) -> Outputs:
         outputs: Outputs = self._forward(self._weights, self._state, inputs, labels)
@@ -162,8 +213,10 @@ class JaxAdapter(Adapter):
         return "cpu" if any(d.platform == "cpu" for d in outputs.logits.devices()) else "gpu"
 
     def device_memory(self) -> Optional[int]:
-        figures = self._device.memory_stats() if self._on_gpu else None
-        return figures.get("peak_bytes_in_use") if figures else None
+        if not self._on_gpu:
+            return None
+        step = self._step if self._trains else self._forward
+        return bytes_needed(step.lower(*self._held(), *self._fed()).compile())
 
     def parameter_count(self) -> int:
         return sum(leaf.size for leaf in jax.tree_util.tree_leaves(self._weights))
@@ -174,6 +227,15 @@ class JaxAdapter(Adapter):
 
     def trace_count(self) -> int:
         return self._traces
+
+
+def bytes_needed(program: Any) -> Optional[int]:
+    """On each device. XLA lays out all of a program's memory when it compiles it."""
+    sizes = program.memory_analysis()
+    if sizes is None:
+        return None
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return int(held + sizes.temp_size_in_bytes)
 
 
 def in_host_memory(array: Array, device: Any) -> Any:
@@ -194,22 +256,28 @@ def _cpu_blas() -> str:
     return next((name for mark, name in _BLAS_MARKS.items() if mark in compiled), "eigen")
 
 
-def open_device(job: Json) -> Any:
-    on_gpu = job["device"] == "gpu"
-    if not on_gpu:
-        share_one_heap()
-    avoid_wrong_fusions(job, "jax", jax.__version__)
-    # JAX would stop at 75% of the GPU's memory, and run out where the others fit.
+def configure(job: Json, platform: str) -> None:
+    set_xla_flags(job, "jax", jax.__version__)
+    if job.get("shares_host_memory"):
+        # Reserving most of it at once would starve the host.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
-        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.9")
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(MEMORY_SHARE))
     # Naming the platform turns JAX's silent fall-back to the CPU into an error.
-    jax.config.update("jax_platforms", "cuda" if on_gpu else "cpu")
+    jax.config.update("jax_platforms", platform)
     products = "tensorfloat32" if job.get("precision") == "tf32" else "highest"
     jax.config.update("jax_default_matmul_precision", products)
     # Not in the standard mode, where each process is to make its own autotuning choices.
     if job.get("mode") == "compiled" and compile_cache():
         jax.config.update("jax_compilation_cache_dir", compile_cache())
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def open_device(job: Json) -> Any:
+    on_gpu = job["device"] == "gpu"
+    if not on_gpu:
+        share_one_heap()
+    configure(job, "cuda" if on_gpu else "cpu")
     try:
         return jax.devices()[0]
     except (RuntimeError, AssertionError) as error:

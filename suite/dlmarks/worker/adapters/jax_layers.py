@@ -27,6 +27,18 @@ _ACTIVATIONS = {
 class JaxPass(Pass):
     activations = _ACTIVATIONS
 
+    def __init__(
+        self,
+        weights: Json,
+        state: Json,
+        training: bool,
+        on_gpu: bool,
+        half: Any = None,
+        attention: str = "xla",
+    ) -> None:
+        super().__init__(weights, state, training, on_gpu, half)
+        self._attend = partial(jax.nn.dot_product_attention, implementation=attention)
+
     def conv(self, node: Json, values: Any) -> Any:
         kernel, *bias = self.weights_of(node)
         values = lax.conv_general_dilated(
@@ -105,7 +117,7 @@ class JaxPass(Pass):
             part.reshape(*values.shape[:2], node["heads"], -1)
             for part in jnp.split(self._biased(values @ qkv_kernel, qkv_bias), 3, axis=-1)
         )
-        mixed = jax.nn.dot_product_attention(query, key, value, is_causal=node["causal"])
+        mixed = self._attend(query, key, value, is_causal=node["causal"])
         return self._biased(mixed.reshape(values.shape) @ kernel, bias)
 
     def _biased(self, values: Any, bias: Any) -> Any:

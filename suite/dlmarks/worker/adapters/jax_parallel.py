@@ -1,7 +1,7 @@
 """JAX on several ranks: the step under shard_map, over a mesh of the devices."""
 
 from functools import partial
-from typing import Any, Callable, Iterable, Iterator, Optional, Tuple
+from typing import Any, Callable, Iterable, Iterator, Tuple
 
 import jax
 import numpy as np
@@ -118,11 +118,6 @@ class ParallelJaxAdapter(JaxAdapter):
     def drop(self, name: str, values: Array) -> Array:
         run = JaxPass({}, _first_row(self._state), training=True, on_gpu=self._on_gpu)
         return np.asarray(run.layer(node_named(self._network, name), values))
-
-    def device_memory(self) -> Optional[int]:
-        figures = [device.memory_stats() or {} for device in self._mesh.devices]
-        peak = max(figure.get("peak_bytes_in_use", 0) for figure in figures)
-        return peak if self._on_gpu and peak else None
 
 
 def all_reduce(gradients: Json) -> Any:

@@ -19,7 +19,7 @@ _CLIP_EPSILON = 1e-6
 class PyTorchAdapter(Adapter):
     def __init__(self, job: Json) -> None:
         super().__init__(job)
-        self.device, self.half = settings.open_device(job), settings.half_type(self._precision)
+        self.device, self.half = self._open_device(job), settings.half_type(self._precision)
         self._dtype = torch.float64 if job["precision"] == "fp64" else torch.float32
         self._parts = Builder(self._seed, self.device, self._dtype, self._compiles, bool(self.half))
         self._model = self._parts.sequence(self._network["layers"])
@@ -41,6 +41,9 @@ class PyTorchAdapter(Adapter):
             self._objective = settings.compiled(self._objective, self._cuda_graphs)
             self._predict = settings.compiled(self._predict, self._cuda_graphs)
 
+    def _open_device(self, job: Json) -> Any:
+        return settings.open_device(job)
+
     def _choose_options(self, job: Json) -> None:
         asked = job.get("options", {})
         self.layout = asked.get("layout") or settings.faster_layout(job)
@@ -53,6 +56,8 @@ class PyTorchAdapter(Adapter):
             self.other_options.append({"cuda_graphs": not self._cuda_graphs})
         # The first call warms up, the second records the graph, and the third replays it.
         self.settling_steps = 2 if self._cuda_graphs else 0
+        # A replayed graph allocates nothing: its tensors lie in a pool that stays reserved.
+        self.memory_method = "reserved" if self._cuda_graphs else "allocated"
 
     def _stage(self, batch: Batch) -> Tuple[Any, ...]:
         input_type = torch.int64 if "vocabulary" in self._network else self._dtype
@@ -188,8 +193,18 @@ class PyTorchAdapter(Adapter):
     def device_of(self, outputs: Outputs) -> str:
         return "gpu" if outputs.logits.is_cuda else "cpu"
 
+    def reset_device_memory(self) -> None:
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+
     def device_memory(self) -> Optional[int]:
-        return int(torch.cuda.max_memory_allocated()) if self._on_gpu else None
+        if not self._on_gpu:
+            return None
+        peak = (
+            torch.cuda.max_memory_reserved if self._cuda_graphs else torch.cuda.max_memory_allocated
+        )
+        return int(peak())
 
     def parameter_count(self) -> int:
         return sum(p.numel() for p in self._model.parameters() if p.requires_grad)

@@ -17,21 +17,26 @@ _FIRST_WITH_TENSOR_CORES = 7
 def open_device(job: Json) -> Any:
     if job["device"] == "gpu" and not torch.cuda.is_available():
         raise CaseError("PyTorch sees no GPU")
+    configure(job)
+    return torch.device("cuda" if job["device"] == "gpu" else "cpu")
+
+
+def configure(job: Json) -> None:
     # As TensorFlow and XLA do. It comes first, so that the thread pool inherits it.
     torch.set_flush_denormal(True)
     torch.set_num_threads(job["threads"])
     torch.backends.cudnn.benchmark = True
     # oneDNN's switches are left alone: a CPU has no TF32 case.
     tf32 = job.get("precision") == "tf32"
+    # The old switches come first: torch.compile reads them, which raises if the new ones differ.
+    if hasattr(torch.backends.cudnn, "allow_tf32"):
+        torch.backends.cuda.matmul.allow_tf32 = tf32
+        torch.backends.cudnn.allow_tf32 = tf32
     if hasattr(torch.backends, "fp32_precision"):
         name = "tf32" if tf32 else "ieee"
         torch.backends.cuda.matmul.fp32_precision = name
         torch.backends.cudnn.conv.fp32_precision = name
         torch.backends.cudnn.rnn.fp32_precision = name
-    elif hasattr(torch.backends.cudnn, "allow_tf32"):
-        torch.backends.cuda.matmul.allow_tf32 = tf32
-        torch.backends.cudnn.allow_tf32 = tf32
-    return torch.device("cuda" if job["device"] == "gpu" else "cpu")
 
 
 def half_type(precision: str) -> Any:
@@ -57,7 +62,7 @@ def faster_layout(job: Json) -> str:
         return "NCHW"
     if job["device"] == "cpu":
         return "NHWC"
-    has_tensor_cores = torch.cuda.get_device_capability()[0] >= _FIRST_WITH_TENSOR_CORES
+    has_tensor_cores = job["capability"][0] >= _FIRST_WITH_TENSOR_CORES
     return "NHWC" if has_tensor_cores and job["precision"] != "fp32" else "NCHW"
 
 

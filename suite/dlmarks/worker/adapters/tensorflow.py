@@ -1,7 +1,7 @@
 """TensorFlow 2: the whole step, with its update, under one tf.function, which XLA may compile."""
 
 import os
-from typing import Any, Callable, Dict, Iterable, Optional, Tuple
+from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from ..seeded import Array, Batch, Json
 from .functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
 from .tensorflow_layers import DROPOUT_SWITCH, TensorFlowPass, XlaPass
 from .tensorflow_optimiser import Optimiser
-from .xla import avoid_wrong_fusions
+from .xla import offer_layouts, set_xla_flags
 
 HOST = "/CPU:0"
 _HALF_TYPES = {"bf16": tf.bfloat16, "fp16": tf.float16}
@@ -21,10 +21,14 @@ _HALF_TYPES = {"bf16": tf.bfloat16, "fp16": tf.float16}
 
 class TensorFlowAdapter(Adapter):
     layout = "NHWC"
+    memory_method = "allocated"
 
     def __init__(self, job: Json) -> None:
         super().__init__(job)
-        self.device, self.half = open_device(job), _HALF_TYPES.get(self._precision)
+        self.device, self.half = self._open_device(job), _HALF_TYPES.get(self._precision)
+        self._devices = self._devices_in_use()
+        if self._compiles:
+            offer_layouts(self, job)
         self._order = ChannelsLast(self._network)
         with tf.device(self.device):
             self._weights = {
@@ -36,6 +40,12 @@ class TensorFlowAdapter(Adapter):
             self._state = {DROPOUT_SWITCH: tf.Variable(0.0, trainable=False)}
         self._put(seeded.named_statistics(self._seed, self._network))
         self._step, self._forward = map(self._function, (self._training_step, self._inference))
+
+    def _open_device(self, job: Json) -> str:
+        return open_device(job)
+
+    def _devices_in_use(self) -> List[str]:
+        return [self.device]
 
     def _function(self, work: Callable[..., Any]) -> Any:
         return tf.function(work, autograph=False, jit_compile=self._compiles or None)
@@ -156,10 +166,14 @@ class TensorFlowAdapter(Adapter):
     def device_of(self, outputs: Outputs) -> str:
         return "gpu" if "GPU:" in outputs.logits.backing_device else "cpu"
 
+    def reset_device_memory(self) -> None:
+        for device in self._devices if self._on_gpu else ():
+            tf.config.experimental.reset_memory_stats(device)
+
     def device_memory(self) -> Optional[int]:
         if not self._on_gpu:
             return None
-        return int(tf.config.experimental.get_memory_info("GPU:0")["peak"])
+        return max(int(tf.config.experimental.get_memory_info(d)["peak"]) for d in self._devices)
 
     def parameter_count(self) -> int:
         return sum(w.shape.num_elements() for w in self._weights.values() if w.trainable)
@@ -178,11 +192,15 @@ def as_array(tensor: Any) -> Array:
 
 
 def copy_to(device: str, tensor: Any) -> Any:
-    with tf.device(device):
+    """A copy that is made now, however often the tensor has been copied before."""
+    with tf.device(tensor.backing_device):
         # tf.identity copies between devices, but shares the memory within one.
         if device in tensor.backing_device.replace("device:", ""):
             return tf.raw_ops.DeepCopy(x=tensor)
-        return tf.identity(tensor)
+        # A tensor keeps each copy made of it, and hands that out again. A new handle has none.
+        fresh = tf.identity(tensor)
+    with tf.device(device):
+        return tf.identity(fresh)
 
 
 def _cpu_blas() -> Optional[str]:
@@ -194,14 +212,23 @@ def _cpu_blas() -> Optional[str]:
     return "onednn" if IsMklEnabled() else "eigen"
 
 
-def open_device(job: Json) -> str:
+def configure(job: Json) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(job["threads"])
     tf.config.threading.set_inter_op_parallelism_threads(min(job["threads"], 2))
     tf.config.experimental.enable_tensor_float_32_execution(job.get("precision") == "tf32")
-    avoid_wrong_fusions(job, "tensorflow", tf.__version__)
+    set_xla_flags(job, "tensorflow", tf.__version__)
     if job.get("mode") == "compiled" and compile_cache():
-        flag = f'--tf_xla_persistent_cache_directory="{compile_cache()}"'
+        # Its entries are not keyed by XLA's flags, so each layout has a folder of its own.
+        folder = f"{compile_cache()}/{job.get('options', {}).get('layout', 'own')}"
+        flag = f'--tf_xla_persistent_cache_directory="{folder}"'
         os.environ["TF_XLA_FLAGS"] = f"{os.environ.get('TF_XLA_FLAGS', '')} {flag}"
+    if job.get("shares_host_memory"):
+        # TensorFlow would reserve nearly all of it at once.
+        os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+
+
+def open_device(job: Json) -> str:
+    configure(job)
     if job["device"] != "gpu":
         tf.config.set_visible_devices([], "GPU")
         return HOST

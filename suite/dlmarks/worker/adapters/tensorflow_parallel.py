@@ -1,7 +1,7 @@
 """TensorFlow on several ranks: MirroredStrategy, with a replica on each device."""
 
 from functools import partial
-from typing import Any, Iterable, Iterator, List, Optional, Tuple
+from typing import Any, Iterable, Iterator, List, Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -24,6 +24,9 @@ class ParallelTensorFlowAdapter(TensorFlowAdapter):
         self._step = self._on_each(partial(self._training_here, combine=all_reduce))
         self._local_step = self._on_each(self._training_here)
         self._forward = self._on_each(self._inference_here)
+
+    def _devices_in_use(self) -> List[str]:
+        return self._devices
 
     def _on_each(self, work: Any) -> Any:
         replica = tf.autograph.experimental.do_not_convert(lambda *batch: work(*batch))
@@ -75,12 +78,6 @@ class ParallelTensorFlowAdapter(TensorFlowAdapter):
         if len(places) < len(self._devices):
             raise CaseError(f"the replicas ran on only {', '.join(sorted(places))}")
         return "gpu" if all("GPU:" in place for place in places) else "cpu"
-
-    def device_memory(self) -> Optional[int]:
-        if not self._on_gpu:
-            return None
-        figures = (tf.config.experimental.get_memory_info(name[1:]) for name in self._devices)
-        return max(int(figure["peak"]) for figure in figures)
 
     def trace_count(self) -> int:
         return super().trace_count() + int(self._local_step.experimental_get_tracing_count())

@@ -2,15 +2,35 @@
 
 import os
 
+from .. import seeded
+from ..adapter import Adapter
 from ..seeded import Json
 
 # XLA aborts on a flag that it does not know, so only versions seen to need this one get it.
 _MISFUSING_VERSIONS = {"jax": "0.12.", "tensorflow": "2.22."}
 _ONE_AT_A_TIME = "--xla_cpu_experimental_ynn_fusion_type=individual_dot,individual_convolution"
+_CHANNELS_FIRST = {"layout": "NCHW"}
 
 
-def avoid_wrong_fusions(job: Json, framework: str, version: str) -> None:
-    """On a CPU, a chain of 16-bit layers that is fused for YNNPACK can give wrong values."""
+def set_xla_flags(job: Json, framework: str, version: str) -> None:
+    """XLA reads them once, when it is first used."""
+    flags = ["--xla_gpu_force_conv_nchw=true"] if _forces_channels_first(job) else []
+    # On a CPU, a chain of 16-bit layers that is fused for YNNPACK can give wrong values.
     is_exposed = job["device"] != "gpu" and job.get("precision") in ("bf16", "fp16")
     if is_exposed and version.startswith(_MISFUSING_VERSIONS[framework]):
-        os.environ["XLA_FLAGS"] = f"{_ONE_AT_A_TIME} {os.environ.get('XLA_FLAGS', '')}"
+        flags.append(_ONE_AT_A_TIME)
+    if flags:
+        os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+
+
+def offer_layouts(adapter: Adapter, job: Json) -> None:
+    """From Hopper on, XLA keeps channels last even in fp32, whose kernels want them first."""
+    if _forces_channels_first(job):
+        adapter.layout = adapter.options["layout"] = _CHANNELS_FIRST["layout"]
+    elif job["device"] == "gpu" and seeded.nodes_of(job["network"], "conv"):
+        adapter.other_options.append(_CHANNELS_FIRST)
+
+
+def _forces_channels_first(job: Json) -> bool:
+    layout = job.get("options", {}).get("layout")
+    return bool(job["device"] == "gpu" and layout == _CHANNELS_FIRST["layout"])

@@ -1,0 +1,51 @@
+"""Loading NVIDIA's libraries as a case will, which needs no driver."""
+
+import ctypes
+import importlib
+from typing import Any, Dict, List
+
+from .channel import Channel
+from .inventory import find_libraries
+
+# The first library is only a front. Each of these calls makes it load one of its parts.
+_CUDNN_PARTS = {
+    8: [part + use for part in ("Ops", "Cnn", "Adv") for use in ("Infer", "Train")],
+    9: ["Graph", "Ops", "Cnn", "Adv"],
+}
+
+
+class LibraryError(Exception):
+    """The message explains it in full."""
+
+
+def load_libraries(job: Dict[str, Any], channel: Channel) -> List[str]:
+    """Returns the files' names. cuDNN aborts where a part fails, so the phase names each."""
+    channel.send(phase="importing " + job["module"])
+    # First, since a framework opens some of them itself, and its copies must be the ones used.
+    importlib.import_module(job["module"])
+    loaded = []
+    for name, patterns in job["libraries"].items():
+        paths = find_libraries(patterns)
+        if not paths and job["needs_all_libraries"]:
+            raise LibraryError(f"lib{name} is missing")
+        for path in paths:
+            channel.send(phase="loading " + path.name)
+            try:
+                library = ctypes.CDLL(str(path))
+            except OSError as error:
+                raise LibraryError(f"{path.name} cannot be loaded: {error}") from error
+            if name == "cudnn":
+                _load_parts(library)
+            loaded.append(path.name)
+    return loaded
+
+
+def _load_parts(cudnn: Any) -> None:
+    version = cudnn.cudnnGetVersion()
+    major = version // (10000 if version >= 90000 else 1000)
+    calls = [(f"cudnn{part}VersionCheck", ()) for part in _CUDNN_PARTS.get(major, ())]
+    calls.append(("cudnnCreateConvolutionDescriptor", (ctypes.byref(ctypes.c_void_p()),)))  # type: ignore[arg-type]
+    for name, arguments in calls:
+        status = getattr(cudnn, name)(*arguments)
+        if status:
+            raise LibraryError(f"cuDNN's {name} gave status {status}")
