@@ -1,7 +1,7 @@
 title: PyTorch
 module: torch
 gpu_libraries: [torch/lib/libtorch_cuda*.so, ../../libtorch_cuda*.so]
-nvidia_libraries: [cudart, nvrtc, cublasLt, cublas, curand, nccl, cudnn, cudnn_*]
+nvidia_libraries: [cudart, nvrtc, cublasLt, cublas, nccl, cudnn, cudnn_*]
 spans_nodes: true
 # Triton makes its GPU kernels.
 compiles_from_capability: "7.0"

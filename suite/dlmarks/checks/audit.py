@@ -24,6 +24,10 @@ AUDIT_FIX = (
     "let dlmarks choose the stack with --framework. In your own stack for a GPU before Turing, "
     "keep to CUDA 12 or 11 and pin nvidia-cudnn-cu12==9.10.2.21 or earlier."
 )
+_LOADING_FIX = (
+    "in your own stack, add the package that has the library; a shipped one can be built afresh "
+    "after `dlmarks clean --images`."
+)
 _TIMEOUT_S = 1800
 
 # Not libcudnn_engines or libcublasLt: they keep stray code for GPUs that the rest has dropped.
@@ -60,6 +64,11 @@ class Audit:
         verdict = "passes" if self.ok else f"FAILS, in {' and '.join(lacking)}"
         return f"{self.stack} for sm_{architecture_number(self.capability)}: {verdict}"
 
+    @property
+    def fix(self) -> str:
+        has_code = all(finding.ok for finding in self.findings if finding.part != "loading")
+        return _LOADING_FIX if has_code else AUDIT_FIX
+
     def text(self) -> str:
         rows = [["ok" if f.ok else "FAIL", f.part, f.file, f.text] for f in self.findings]
         return f"{self.headline}\n{text_table(rows, ['', 'part', 'file', 'holds'])}"
@@ -68,6 +77,10 @@ class Audit:
 def audits_document(audits: Sequence[Audit]) -> dict[str, Any]:
     entries = [asdict(audit) | {"ok": audit.ok} for audit in audits]
     return {"format_version": FORMAT_VERSION, "audits": entries}
+
+
+def fixes_text(audits: Sequence[Audit]) -> str:
+    return "\n".join(dict.fromkeys(f"Fix: {audit.fix}" for audit in audits if not audit.ok))
 
 
 def claimed_capabilities(stack: Stack) -> list[str]:
@@ -92,7 +105,7 @@ def require_audited(provision: Provision, cpu: Cpu) -> None:
     """Before images go where a fault in them would be slow to find."""
     for audit in () if provision.plan.request.python else audit_images(provision, cpu):
         if not audit.ok:
-            raise DlmarksError(audit.headline, fix=AUDIT_FIX)
+            raise DlmarksError(audit.headline, fix=audit.fix)
 
 
 def judge(stack: Stack, inventory: dict[str, Any], capability: str) -> Audit:

@@ -78,7 +78,7 @@ def rehearse(provision: Provision, cpu: Cpu) -> Iterator[Rehearsed]:
             if outcome.answer["status"] != "verified" and not found.fix:
                 log = runtime.home.log(f"rehearse-{case.describe().replace(' ', '-')}")
                 log.write_text(outcome.output.text(), encoding="utf-8")
-                fault = diagnose(found.reason or "", outcome.output.last_lines(3))
+                fault = diagnose(found.reason or "")
                 found = replace(found, log=str(log))
                 found = replace(found, cause=fault.cause, fix=fault.fix) if fault else found
             task.advance(1)

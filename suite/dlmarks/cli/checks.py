@@ -30,7 +30,7 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
     its file claims. An image that is missing is built first.
     """
     from dlmarks.checks import rehearsal
-    from dlmarks.checks.audit import AUDIT_FIX, audit_images, audits_document
+    from dlmarks.checks.audit import audit_images, audits_document, fixes_text
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.planning.devices import find_device
@@ -65,7 +65,7 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
         click.echo("\n\n".join(audit.text() for audit in audits))
     if all(audit.ok for audit in audits):
         return int(not all(case.ok for case in rehearsed))
-    progress.notice(f"\nFix: {AUDIT_FIX}")
+    progress.notice(f"\n{fixes_text(audits)}")
     return 1
 
 

@@ -20,7 +20,7 @@ _ALL = click.option("--all", "everything", is_flag=True, help="Every shipped sta
 @selecting_command("build")
 def build(request: "Request") -> int:
     """Build and audit images, also for an absent GPU."""
-    from dlmarks.checks.audit import AUDIT_FIX, audit_images
+    from dlmarks.checks.audit import audit_images, fixes_text
     from dlmarks.home import Home
     from dlmarks.progress import Progress
     from dlmarks.running.provisioning import Provisioner
@@ -42,7 +42,7 @@ def build(request: "Request") -> int:
         click.echo(image.reference)
     if all(audit.ok for audit in audits):
         return 0
-    progress.notice(f"Fix: {AUDIT_FIX}")
+    progress.notice(fixes_text(audits))
     return 1
 
 

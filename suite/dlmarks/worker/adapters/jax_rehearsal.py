@@ -155,5 +155,8 @@ def _check_versions() -> None:
     """JAX's own check of NVIDIA's libraries, without which it would not open the GPU."""
     for name, plugin in list(sys.modules.items()):
         if name.startswith("jax_plugins.") and hasattr(plugin, "_check_cuda_versions"):
-            with mock.patch.object(plugin.cuda_versions, "cuda_device_count", return_value=0):
+            versions = plugin.cuda_versions
+            # From CUDA 13.5 on, the profiler gives its version only through the driver.
+            unasked = {"cuda_device_count": int, "cupti_get_version": versions.cupti_build_version}
+            with mock.patch.multiple(versions, **unasked):
                 plugin._check_cuda_versions(raise_on_first_error=True)
