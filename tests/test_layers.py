@@ -7,8 +7,8 @@ import pytest
 
 from dlmarks.catalog.graph import load_network, walk
 from dlmarks.catalog.lookup import find_stack
-from dlmarks.running.tolerances import GPU_TOLERANCE
 from many_jobs import UPDATE, cpu_stack, job_for, references_of, run_jobs
+from margins import limits_of
 from support import DATA, FRAMEWORKS
 
 pytestmark = pytest.mark.frameworks
@@ -121,7 +121,8 @@ def test_a_planted_fault_is_caught(framework, name):
     print(framework, name, answer["reason"])
     # The two kinds of GELU differ by less than a GPU is allowed.
     if "logits off" in answer["reason"] and name != "wrong GELU":
-        assert answer["verification"]["logits_error"] > GPU_TOLERANCE.logits
+        on_a_gpu = limits_of(NETWORKS[(MISBUILT | MISBEHAVING)[name][0]], "fp32")
+        assert answer["verification"]["logits_error"] > on_a_gpu.logits
 
 
 @in_every_framework

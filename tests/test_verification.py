@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from dlmarks.running.tolerances import GPU_TOLERANCE
+from dlmarks.catalog.lookup import find_network
+from margins import limits_of, share_of_limit
 from support import BRIEF, DATA, FRAMEWORKS, TESTS, cells_of, dlmarks, repeated
 
 pytestmark = pytest.mark.frameworks
@@ -47,11 +48,8 @@ def test_a_planted_fault_gives_a_mismatch_and_no_timing(folder, network, fault):
     assert "off by" in done.stdout
     errors = record["verification"]
     print(network, fault, errors["logits_error"], errors["gradient_error"])
-    caught_on_a_gpu_too = (
-        errors["logits_error"] > 10 * GPU_TOLERANCE.logits
-        or errors["gradient_error"] > 2 * GPU_TOLERANCE.gradients
-    )
-    assert caught_on_a_gpu_too, errors
+    on_a_gpu = limits_of(find_network(network), "fp32")
+    assert share_of_limit(record, on_a_gpu) > 1.25, errors
 
 
 def test_tf32_rounding_does_not_pass_for_fp32_on_a_cpu(folder):

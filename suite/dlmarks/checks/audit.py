@@ -26,7 +26,7 @@ AUDIT_FIX = (
 )
 _LOADING_FIX = (
     "in your own stack, add the package that has the library; a shipped one can be built afresh "
-    "after `dlmarks clean --images`."
+    "after `dlmarks clean images`."
 )
 _TIMEOUT_S = 1800
 
@@ -182,7 +182,7 @@ def _loading(runtime: Runtime, image: Image, job: Job) -> dict[str, Any]:
     answer = run_job(runtime, image, Worker.shipped(), job, timeout_s=_TIMEOUT_S).answer
     if answer["status"] != "verified":
         return {"ok": False, "text": answer["reason"]}
-    return {"ok": True, "text": f"{len(answer['loaded'])} of NVIDIA's libraries, which all load"}
+    return {"ok": True, "text": f"{len(answer['loaded'])} of NVIDIA's libraries that load"}
 
 
 def _inventory(runtime: Runtime, image: Image, cpu: Cpu) -> dict[str, Any]:

@@ -6,10 +6,13 @@ from typing import Any
 
 from tabulate import tabulate
 
+from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
 from dlmarks.planning.devices import Device
-from dlmarks.planning.plan import Plan
+from dlmarks.planning.plan import Case, Plan
+from dlmarks.planning.settings import lack_of, precisions_in
 from dlmarks.progress import count_of, format_duration
+from dlmarks.running.tolerances import tolerance_of
 
 FORMAT_VERSION = 1
 
@@ -53,6 +56,7 @@ def plan_document(plan: Plan) -> dict[str, Any]:
                 "label": plan.request.label,
                 "parameters": getattr(case.network, "parameters", None),
                 "macs": getattr(case.network, "macs", None),
+                "limits": _limits(case),
             }
             for case in plan.cases
         ],
@@ -60,6 +64,18 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "passed_over": [asdict(entry) for entry in plan.passed_over],
         "cautions": plan.cautions,
     }
+
+
+def _limits(case: Case) -> dict[str, Any] | None:
+    """Where the precision is still to be chosen, those of the roughest that may be."""
+    if not isinstance(case.network, Network):
+        return None
+    each = (
+        tolerance_of(precision, on_gpu=case.device.is_gpu, network=case.network)
+        for precision in precisions_in(case.precision)
+        if not lack_of(precision, "standard", case.stack, case.device)
+    )
+    return asdict(max(each, key=lambda limits: (limits.gradients, limits.logits)))
 
 
 def plan_text(plan: Plan) -> str:

@@ -18,7 +18,8 @@ BRIEF = Timing(warmup_s=0, step_s=0.01, forward_s=0.01)
 
 
 def tolerance_for(case: Case) -> Tolerance:
-    return tolerance_of(case.precision, on_gpu=case.device.is_gpu)
+    assert isinstance(case.network, Network)
+    return tolerance_of(case.precision, on_gpu=case.device.is_gpu, network=case.network)
 
 
 def measuring_job(

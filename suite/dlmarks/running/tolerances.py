@@ -1,6 +1,8 @@
-"""How far a case may be from its reference. docs/method.md has the measurements behind these."""
+"""How far a case may be from its reference. docs/limits.md has the measurements behind these."""
 
 from dataclasses import dataclass
+
+from dlmarks.catalog.graph import Network, walk
 
 
 @dataclass(frozen=True)
@@ -13,17 +15,39 @@ class Tolerance:
     update: float = 1e-3
     # Of the last layer's weights, where `gradients` is too wide to show a skipped sample.
     last_gradients: float | None = None
+    # A gradient's error is a share of its own and the reference's length together. Rounding that
+    # turns it by 60 degrees then counts 0.7, where it would count 1, as dropping it does.
+    against_both_lengths: bool = False
 
 
 CPU_TOLERANCE = Tolerance(logits=5e-5, gradients=0.05)
-# Winograd and FFT convolutions round differently, and the tighter bound is untried on a GPU.
 GPU_TOLERANCE = Tolerance(logits=1e-3, gradients=0.05)
+# For 10 bits of fraction, and for the 13x13 Winograd tiles of 5x5 convolutions, which keep no more.
+_ROUGH = Tolerance(0.01, 0.5, last_gradients=0.02)
+# From so many layers in a plain chain on. Some TF32 kernels truncate, which adds up faster.
 _REDUCED = {
-    "tf32": Tolerance(logits=3e-3, gradients=0.3, last_gradients=0.02),
-    "fp16": Tolerance(logits=3e-3, gradients=0.3, last_gradients=0.02),
-    "bf16": Tolerance(logits=0.02, gradients=0.7, last_gradients=0.1),
+    0: {"tf32": _ROUGH, "fp16": _ROUGH, "bf16": Tolerance(0.02, 0.7, last_gradients=0.1)},
+    13: {
+        "tf32": Tolerance(0.04, 0.5, last_gradients=0.05),
+        "fp16": _ROUGH,
+        "bf16": Tolerance(0.035, 0.7, last_gradients=0.1),
+    },
+    36: {
+        "tf32": Tolerance(0.08, 0.75, last_gradients=0.12, against_both_lengths=True),
+        "fp16": Tolerance(0.01, 0.6, last_gradients=0.02),
+        "bf16": Tolerance(0.055, 0.85, last_gradients=0.1, against_both_lengths=True),
+    },
 }
 
 
-def tolerance_of(precision: str, *, on_gpu: bool) -> Tolerance:
-    return _REDUCED.get(precision) or (GPU_TOLERANCE if on_gpu else CPU_TOLERANCE)
+def tolerance_of(precision: str, *, on_gpu: bool, network: Network | None = None) -> Tolerance:
+    layers = network.layers if network else ()
+    # Layers inside a block do not count: its shortcut or its other branches dilute their errors.
+    depth = sum(node["type"] in ("conv", "dense") for node in layers)
+    reduced = _REDUCED[max(least for least in _REDUCED if least <= depth)]
+    if precision in reduced:
+        return reduced[precision]
+    if not on_gpu:
+        return CPU_TOLERANCE
+    shapes = ((node["kernel"], node["stride"]) for node in walk(layers) if node["type"] == "conv")
+    return _ROUGH if (5, 1) in shapes else GPU_TOLERANCE

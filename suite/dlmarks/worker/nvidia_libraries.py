@@ -33,6 +33,8 @@ def load_libraries(job: Dict[str, Any], channel: Channel) -> List[str]:
             try:
                 library = ctypes.CDLL(str(path))
             except OSError as error:
+                if str(error).startswith("libcuda.so.1:"):
+                    continue  # some of cuDNN's engines are linked to the driver itself
                 raise LibraryError(f"{path.name} cannot be loaded: {error}") from error
             if name == "cudnn":
                 _load_parts(library)

@@ -140,10 +140,11 @@ class Verification:
                 return
             is_zero = np.linalg.norm(digest) < _ZERO_GRADIENT * largest
             least = _SHARE_FOR_ZERO_GRADIENT * largest if is_zero else 0.0
-            error = relative_error(found[name], digest, least)
-            self._note("gradient", error, name)
             if name in last:
-                self._note("last_gradient", error, name)
+                self._note("last_gradient", relative_error(found[name], digest, least), name)
+            if self._expected["tolerance"].get("against_both_lengths"):
+                least = max(least, math.hypot(np.linalg.norm(found[name]), np.linalg.norm(digest)))
+            self._note("gradient", relative_error(found[name], digest, least), name)
 
     def _last_weights(self) -> List[str]:
         """No ReLU lies between them and the loss, so their gradients stay exact in few bits."""

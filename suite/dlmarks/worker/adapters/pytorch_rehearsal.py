@@ -3,10 +3,11 @@
 They stand on the CPU, because autograd aborts on a CUDA tensor where there is no driver.
 """
 
+import copy
 from typing import Any, Dict, List, Set, Tuple
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeCopyMode, FakeTensorMode
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
@@ -66,10 +67,13 @@ class PyTorchRehearsal(PyTorchAdapter):
 
 def rehearse(job: Json, reach: Reach) -> None:
     compiles, ledger = job["mode"] == "compiled", Ledger()
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        adapter = PyTorchRehearsal(dict(job, mode="standard"))
-        with ledger:
-            adapter.run_steps(job)
+    # A module cannot be laid out anew once its tensors are fake, so a real one is built first.
+    adapter = PyTorchRehearsal(dict(job, mode="standard"))
+    without_values = FakeTensorMode(allow_non_fake_inputs=True)
+    with FakeCopyMode(without_values):
+        adapter = copy.deepcopy(adapter)
+    with without_values, ledger:
+        adapter.run_steps(job)
     # Compiling changes which tensors exist.
     need = None if compiles else ledger.peak
     reach("traced", device_bytes=need, options=adapter.options, layout=adapter.layout)
