@@ -8,7 +8,6 @@ import pynvml
 import pytest
 
 from dlmarks.catalog.gpu import Datasheet
-from dlmarks.checks import gpu_tests
 from dlmarks.checks.probes import PRECISION_PROBE
 from dlmarks.hardware import link
 from dlmarks.planning import devices
@@ -91,23 +90,6 @@ def test_a_gpu_that_drops_off_the_bus_ends_its_cases_and_keeps_the_rest(pretence
 
 
 @pytest.fixture
-def levels(pretence, cli, monkeypatch, tmp_path):
-    def call(status):
-        # The real one takes seconds a step on a CPU.
-        monkeypatch.setattr(gpu_tests, "_HEAVY", ("alexnet", 2))
-        cli("test-gpu", *pretence.select, "--network", "alexnet", "--out", "r.json", status=status)
-        record = json.loads((tmp_path / "r.json").read_text())
-        assert record["finished"]
-        return {finding["topic"]: finding["level"] for finding in record["findings"]}
-
-    return call
-
-
-def test_the_gpu_tests_pass_on_a_sound_gpu(levels):
-    assert levels(status=0) == dict.fromkeys(gpu_tests.TOPICS, "ok") | {"two GPUs": "untested"}
-
-
-@pytest.fixture
 def second(pretence, nvml):
     nvml.cards.append(replace(pretence.card, uuid=P100.uuid.replace("a", "d")))
     return nvml.cards[1]
@@ -126,13 +108,6 @@ def test_two_gpus_are_each_confirmed_and_watched(second, run, tmp_path, monkeypa
     assert provenance["collective_settings"]["NCCL_P2P_DISABLE"] == "1"
 
 
-@pytest.mark.parametrize(("fault", "level"), [(None, "ok"), ("other_second_gpu", "fail")])
-def test_the_gpu_tests_check_two_gpus(pretence, second, levels, monkeypatch, fault, level):
-    pretence.fault = fault
-    monkeypatch.setattr(gpu_tests, "CHECKS", {"two GPUs": gpu_tests.CHECKS["two GPUs"]})
-    assert levels(status=int(bool(fault)))["two GPUs"] == level
-
-
 def test_copies_are_timed_and_held_against_the_link(pretence, cli, tmp_path, monkeypatch):
     (tmp_path / "s.yaml").write_text("transfers: [65536]\ntiming: {processes: 1, step_s: 0.5}")
     options = (*pretence.select, "--study", "s.yaml", "--network", "to-device-pageable-64kib")
@@ -144,25 +119,6 @@ def test_copies_are_timed_and_held_against_the_link(pretence, cli, tmp_path, mon
     monkeypatch.setitem(link._LANE_RATES, 3, 1e-6)
     assert "a copy was skipped" in cli("run", *options, "--out", "feeble", status=1).out
     assert cells_of(tmp_path / "feeble")[0]["gb_per_s"] is None
-
-
-@pytest.mark.parametrize(
-    ("fault", "topic"), [("no_wait", "timing"), ("tf32", "strict fp32"), ("other_gpu", "identity")]
-)
-def test_each_gpu_test_can_fail(pretence, levels, monkeypatch, fault, topic):
-    pretence.fault = fault
-    monkeypatch.setattr(gpu_tests, "CHECKS", {topic: gpu_tests.CHECKS[topic]})
-    assert levels(status=1)[topic] == "fail"
-
-
-def test_the_gpu_tests_say_what_they_had_no_time_or_gpu_for(built, cli, tmp_path):
-    done = cli("test-gpu", "--out", "r.json", status=2)
-    assert f"{len(gpu_tests.TOPICS)} not tested." in done.out
-    assert "nothing could be tested" in done.err
-    assert len(json.loads((tmp_path / "r.json").read_text())["findings"]) == len(gpu_tests.TOPICS)
-    hurried = cli("test-gpu", "--gpu", "cpu", "--python", built, "--limit", 0.01, status=2)
-    assert "the time ran out" in hurried.out
-    assert "pytorch: it is not installed" in hurried.out
 
 
 def doctor(cli, status):

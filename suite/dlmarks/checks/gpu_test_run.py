@@ -2,14 +2,17 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from dlmarks.catalog.graph import Network
 from dlmarks.checks.doctor import heading
 from dlmarks.checks.findings import Finding
-from dlmarks.checks.gpu_tests import TOPICS, Outcome, run_gpu_tests
+from dlmarks.checks.gpu_tests import Outcome, run_gpu_tests
 from dlmarks.checks.probes import Prober
+from dlmarks.checks.topics import TOPICS, VERIFICATION
 from dlmarks.errors import DlmarksError
 from dlmarks.files import write_atomically
 from dlmarks.hardware.machine import Machine
@@ -34,17 +37,19 @@ class GpuTestRun:
     record: Path
     heading: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # The checks that the time did not suffice for, in some framework.
+    out_of_time: list[str] = field(default_factory=list)
     _answers: list[dict[str, Any]] = field(default_factory=list)
     _created: str = field(default_factory=now)
     _started: float = field(default_factory=time.monotonic)
 
-    def carry_out(self, request: Request, limit_s: float) -> None:
+    def carry_out(self, request: Request, limit_s: float, topics: Sequence[str] = TOPICS) -> None:
         self.heading = heading(self.machine)
         if not request.gpus and not self.machine.survey.gpus:
             reason = f"found {self.machine.survey.describe()}"
-            self.findings += [Finding(topic, "untested", reason) for topic in TOPICS]
+            self.findings += [Finding(topic, "untested", reason) for topic in topics]
         else:
-            self._test(self._provide(request), limit_s)
+            self._test(self._provide(request), limit_s, topics)
         self._save(is_finished=True)
 
     def _provide(self, request: Request) -> Provision:
@@ -60,7 +65,7 @@ class GpuTestRun:
         ensure_references(provision.plan, provision.store, self.machine)
         return provision
 
-    def _test(self, provision: Provision, limit_s: float) -> None:
+    def _test(self, provision: Provision, limit_s: float, topics: Sequence[str]) -> None:
         plan, runtime = provision.plan, provision.store.runtime
         (device,) = plan.devices
         driver = f", driver {device.driver}, {device.uuid}" if device.is_gpu else ""
@@ -76,13 +81,21 @@ class GpuTestRun:
         gpus = tuple(gpus_like(device, self.machine.survey.gpus))
         images = provision.images.values()
         probers = [Prober(runtime, image, device, self.machine.cpu, gpus=gpus) for image in images]
-        networks = [network.path for network in plan.networks]
-        for outcome in run_gpu_tests(probers, networks, limit_s, self.progress):
+        batches: dict[Path, int] = {}
+        for case in plan.cases:
+            if isinstance(case.network, Network):
+                batches.setdefault(case.network.path, case.batch)
+        if VERIFICATION in topics and not batches:
+            self.findings.append(Finding(VERIFICATION, "untested", "the study has no network"))
+        for outcome in run_gpu_tests(probers, [*batches], limit_s, self.progress, topics, batches):
             self._add(outcome)
 
     def _add(self, outcome: Outcome) -> None:
         self.findings += outcome.findings
-        about = {"topic": outcome.findings[0].topic, "framework": outcome.framework}
+        topic = outcome.findings[0].topic
+        if outcome.ran_out_of_time and topic not in self.out_of_time:
+            self.out_of_time.append(topic)
+        about = {"topic": topic, "framework": outcome.framework}
         self._answers += [about | answer for answer in outcome.answers]
         self._save(is_finished=False)
 
@@ -94,6 +107,7 @@ class GpuTestRun:
             "seconds": round(time.monotonic() - self._started, 1),
             "machine": self.heading,
             "findings": list(map(asdict, self.findings)),
+            "out_of_time": self.out_of_time,
             "answers": self._answers,
         }
         text = json.dumps(document, indent=1, default=lambda model: model.model_dump())

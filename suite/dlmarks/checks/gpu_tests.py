@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,8 @@ from dlmarks.checks.probes import (
 )
 from dlmarks.checks.setting_checks import ceilings, compiled_mode, faster_options, precisions
 from dlmarks.checks.telemetry_check import judge_telemetry
-from dlmarks.checks.trial import Check, Trial, Untested
+from dlmarks.checks.topics import TOPICS, VERIFICATION
+from dlmarks.checks.trial import Check, OutOfTime, Trial, Untested
 from dlmarks.progress import Progress, format_bytes
 from dlmarks.running.tolerances import CPU_TOLERANCE
 from dlmarks.running.worker_process import Answer
@@ -34,9 +35,11 @@ _TIMING_TOLERANCE = 0.03
 _HEAVY = ("vgg-a", 16)
 # NVML averages load and power over as much as a second.
 _LONG_ENOUGH = Timing(warmup_s=1.5, step_s=2, forward_s=0.01)
-_VERIFIED_BATCH = 8
+_SMALL_BATCH = 8
 _COPIED_BYTES = 64 << 20
-_LEAST_TIME_S = 20
+# So many checks come between the first network and the others, which take minutes together.
+_BEFORE_OTHER_NETWORKS = 4
+_WORST_FIRST = ("fail", "warn", "untested", "note", "ok")
 
 
 @dataclass(frozen=True)
@@ -45,30 +48,54 @@ class Outcome:
     findings: list[Finding]
     # The workers' own answers, for the record.
     answers: list[Answer]
+    ran_out_of_time: bool = False
 
 
 def run_gpu_tests(
-    probers: Sequence[Prober], networks: Sequence[Path], limit_s: float, progress: Progress
+    probers: Sequence[Prober],
+    networks: Sequence[Path],
+    limit_s: float,
+    progress: Progress,
+    topics: Collection[str] = TOPICS,
+    batches: Mapping[Path, int] | None = None,
 ) -> Iterator[Outcome]:
     """Check by check across the frameworks, so that a time limit costs each the same."""
     deadline = time.monotonic() + limit_s
-    verifications = (("verification", partial(_verification, network)) for network in networks)
-    checks: list[tuple[str, Check]] = [*verifications, *CHECKS.items()]
+    checks = [entry for entry in _in_order(networks, batches or {}) if entry[0] in topics]
     with progress.task("Testing", len(checks) * len(probers)) as task:
         for topic, check in checks:
             for prober in probers:
-                framework, left_s = prober.image.stack.framework, deadline - time.monotonic()
-                trial = Trial(replace(prober, timeout_s=min(prober.timeout_s, left_s)))
-                try:
-                    if left_s < _LEAST_TIME_S:
-                        raise Untested("the time ran out; --limit allows more")
-                    findings = list(check(trial, topic))
-                except Untested as reason:
-                    findings = [Finding(topic, "untested", str(reason))]
+                trial = Trial(prober, seconds_left=lambda: deadline - time.monotonic())
+                outcome = _attempt(check, trial, topic)
+                level = min((f.level for f in outcome.findings), key=_WORST_FIRST.index)
                 task.advance(1)
-                progress.finished_step(task, f"  {topic}, {framework}: {findings[0].level}")
-                named = [replace(f, seen=f"{framework}: {f.seen}") for f in findings]
-                yield Outcome(framework, named, trial.answers)
+                progress.finished_step(task, f"  {topic}, {outcome.framework}: {level}")
+                yield outcome
+
+
+def _in_order(networks: Sequence[Path], batches: Mapping[Path, int]) -> list[tuple[str, Check]]:
+    verifications: list[tuple[str, Check]] = [
+        (VERIFICATION, partial(_verification, network, batches.get(network, _SMALL_BATCH)))
+        for network in networks
+    ]
+    others = [(topic, CHECKS[topic]) for topic in TOPICS if topic in CHECKS]
+    early, late = others[:_BEFORE_OTHER_NETWORKS], others[_BEFORE_OTHER_NETWORKS:]
+    return [*verifications[:1], *early, *verifications[1:], *late]
+
+
+def _attempt(check: Check, trial: Trial, topic: str) -> Outcome:
+    findings, ran_out_of_time = [], False
+    try:
+        # One by one, so that those found before the check gave up are kept.
+        for finding in check(trial, topic):
+            findings.append(finding)
+    except Untested as reason:
+        seen = f"for the rest, {reason}" if findings else str(reason)
+        findings.append(Finding(topic, "untested", seen))
+        ran_out_of_time = isinstance(reason, OutOfTime)
+    framework = trial.prober.image.stack.framework
+    named = [replace(finding, seen=f"{framework}: {finding.seen}") for finding in findings]
+    return Outcome(framework, named, trial.answers, ran_out_of_time)
 
 
 def _identity(trial: Trial, topic: str) -> Iterator[Finding]:
@@ -144,7 +171,7 @@ def _out_of_memory(trial: Trial, topic: str) -> Iterator[Finding]:
 def _copies(trial: Trial, topic: str) -> Iterator[Finding]:
     trial.require_gpu()
     for transfer in transfers_of(_COPIED_BYTES):
-        answer = trial.keep(trial.prober.transfer(transfer))
+        answer = trial.transfer(transfer)
         if answer["status"] == "unsupported":
             yield Finding(topic, "untested", f"{transfer.title}: {answer['reason']}")
         elif answer["status"] != "verified":
@@ -169,7 +196,7 @@ def _two_gpus(trial: Trial, topic: str) -> Iterator[Finding]:
     if len(trial.prober.gpus) < 2:
         raise Untested(f"it needs two of {trial.prober.device.name}, and only one can be used")
     for network in TRAINING_PROBES:
-        answer = trial.measure(network, _VERIFIED_BATCH, ranks=2, step="forward-backward-update")
+        answer = trial.measure(network, _SMALL_BATCH, ranks=2, step="forward-backward-update")
         if answer["status"] == "verified":
             seen = f"{network.stem}: gradients and updates match on {answer['confirmed_uuid']}"
             yield Finding(topic, "ok", seen)
@@ -177,32 +204,38 @@ def _two_gpus(trial: Trial, topic: str) -> Iterator[Finding]:
             yield finding_of_failure(topic, network.stem, answer)
 
 
-def _verification(network: Path, trial: Trial, topic: str) -> Iterator[Finding]:
-    answer = trial.measure(network, _VERIFIED_BATCH)
-    if answer["status"] == "out-of-memory":
-        raise Untested(f"{network.stem} does not fit at batch {_VERIFIED_BATCH}")
-    if answer["status"] != "verified":
-        yield finding_of_failure(topic, network.stem, answer)
+def _verification(network: Path, batch: int, trial: Trial, topic: str) -> Iterator[Finding]:
+    """On a GPU at the study's batch, since cuDNN's choice of kernel depends on it."""
+    small = min(batch, _SMALL_BATCH)
+    for size in dict.fromkeys([batch, small] if trial.prober.device.is_gpu else [small]):
+        what = f"{network.stem} at batch {size}"
+        try:
+            answer = trial.measure(network, size)
+        except Untested as reason:
+            raise type(reason)(f"{what}: {reason}") from None
+        if answer["status"] == "out-of-memory":
+            yield Finding(topic, "untested", f"{what} does not fit")
+            continue
+        if answer["status"] == "verified":
+            found = answer["verification"]
+            errors = f"{found['logits_error']:.1e}, gradients by {found['gradient_error']:.1e}"
+            yield Finding(topic, "ok", f"{what}: logits off by {errors}")
+        else:
+            yield finding_of_failure(topic, what, answer)
         return
-    errors = answer["verification"]
-    seen = (
-        f"logits off by {errors['logits_error']:.1e}, gradients by {errors['gradient_error']:.1e}"
-    )
-    yield Finding(topic, "ok", f"{network.stem}: {seen}")
 
 
 CHECKS: dict[str, Check] = {
-    "identity": _identity,
     "strict fp32": _strict_fp32,
     "timing": _timing,
-    "telemetry": _telemetry,
-    "out of memory": _out_of_memory,
     "copies": _copies,
+    "identity": _identity,
     "training": _training,
     "precisions": precisions,
-    "ceilings": ceilings,
     "compiled": compiled_mode,
-    "layout": faster_options,
+    "out of memory": _out_of_memory,
+    "telemetry": _telemetry,
     "two GPUs": _two_gpus,
+    "ceilings": ceilings,
+    "layout": faster_options,
 }
-TOPICS = ("verification", *CHECKS)

@@ -8,7 +8,7 @@ from dlmarks.catalog.study import Timing
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import PRECISION_PROBE, TRAINING_PROBES, finding_of_failure
 from dlmarks.checks.trial import Trial, Untested
-from dlmarks.planning.settings import PRECISIONS, lack_of
+from dlmarks.planning.settings import MODES, PRECISIONS, lack_of
 from dlmarks.running.worker_process import Answer
 
 # Of the shipped networks, rounding shows most in its gradients.
@@ -21,7 +21,9 @@ _CLEARLY_FASTER = 1.1
 
 
 def precisions(trial: Trial, topic: str) -> Iterator[Finding]:
-    for precision in _reduced(trial):
+    if not (reduced := _reduced(trial)):
+        raise Untested(f"{trial.prober.image.stack.name} has only fp32 on this device")
+    for precision in reduced:
         answer = trial.measure(locate("network", _SENSITIVE[0]), _SENSITIVE[1], precision=precision)
         if answer["status"] != "verified":
             yield finding_of_failure(topic, precision, answer)
@@ -34,10 +36,7 @@ def precisions(trial: Trial, topic: str) -> Iterator[Finding]:
 
 def _reduced(trial: Trial) -> list[str]:
     stack, device = trial.prober.image.stack, trial.prober.device
-    found = [name for name in PRECISIONS[1:] if not lack_of(name, "standard", stack, device)]
-    if not found:
-        raise Untested(f"{stack.name} has only fp32 on this device")
-    return found
+    return [name for name in PRECISIONS[1:] if not lack_of(name, "standard", stack, device)]
 
 
 def ceilings(trial: Trial, topic: str) -> Iterator[Finding]:
@@ -57,17 +56,30 @@ def ceilings(trial: Trial, topic: str) -> Iterator[Finding]:
 
 
 def compiled_mode(trial: Trial, topic: str) -> Iterator[Finding]:
-    """With the update, and twice: the second process must find the first one's cache."""
-    prober = trial.prober
-    if lack := lack_of("fp32", "compiled", prober.image.stack, prober.device):
+    if lack := lack_of("fp32", "compiled", trial.prober.image.stack, trial.prober.device):
         raise Untested(lack)
+    yield from _compiled_twice(trial, topic)
+    # A compiler reads the switches for TF32 in its own way.
+    if "tf32" in _reduced(trial):
+        answer = _compiled(trial, precision="tf32")
+        if answer["status"] == "verified":
+            yield Finding(topic, "ok", "verified in tf32")
+        else:
+            yield finding_of_failure(topic, f"{TRAINING_PROBES[0].stem} in tf32", answer)
+
+
+def _compiled(trial: Trial, **changes: object) -> Answer:
+    step = "forward-backward-update"
+    return trial.measure(TRAINING_PROBES[0], mode="compiled", step=step, **changes)
+
+
+def _compiled_twice(trial: Trial, topic: str) -> Iterator[Finding]:
+    """The second process must find the first one's cache."""
     seconds = []
-    with prober.runtime.home.scratch() as scratch:
+    with trial.prober.runtime.home.scratch() as scratch:
         cache = scratch / "cache"
         for _ in range(2):
-            answer = trial.measure(
-                TRAINING_PROBES[0], mode="compiled", cache=cache, step="forward-backward-update"
-            )
+            answer = _compiled(trial, cache=cache)
             if answer["status"] != "verified":
                 yield finding_of_failure(topic, TRAINING_PROBES[0].stem, answer)
                 return
@@ -84,28 +96,50 @@ def compiled_mode(trial: Trial, topic: str) -> Iterator[Finding]:
 def faster_options(trial: Trial, topic: str) -> Iterator[Finding]:
     """Whether the layout that dlmarks takes is the faster one here, with tensor cores or not."""
     trial.require_gpu()
-    network = locate("network", _TYPICAL[0])
-    for precision in ("fp32", _reduced(trial)[-1]):
-        own = trial.measure(network, _TYPICAL[1], _SHORT, precision=precision)
-        if own["status"] == "out-of-memory":
-            raise Untested(f"{_TYPICAL[0]} does not fit at batch {_TYPICAL[1]}")
-        if own["status"] != "verified":
-            yield finding_of_failure(topic, f"{_TYPICAL[0]} in {precision}", own)
-            return
-        if not own["other_options"]:
-            yield Finding(topic, "ok", "the framework chooses its own")
-            return
-        options = own["other_options"][0]
-        other = trial.measure(network, _TYPICAL[1], _SHORT, precision=precision, options=options)
-        if other["status"] != "verified":
-            yield finding_of_failure(topic, f"{options} in {precision}", other)
-            continue
-        lead = _ms(other) / _ms(own)
-        seen = f"in {precision}, {other['layout']} takes {lead:.2f} of the time of {own['layout']}"
-        if lead * _CLEARLY_FASTER < 1:
-            yield Finding(topic, "warn", seen, "use --tuned, which tries both")
-        else:
-            yield Finding(topic, "ok", seen)
+    stack, device = trial.prober.image.stack, trial.prober.device
+    # A framework may offer the choice only where it compiles.
+    compiles = not (stack.family.always_compiles or lack_of("fp32", "compiled", stack, device))
+    for mode in MODES if compiles else MODES[:1]:
+        own = _typical(trial, "fp32", mode)
+        if own["status"] != "verified" or _other_layout(own):
+            break
+    else:
+        yield Finding(topic, "ok", "the framework chooses its own")
+        return
+    yield _against_other_layout(trial, topic, own, "fp32", mode)
+    for precision in _reduced(trial)[-1:] if own["status"] == "verified" else ():
+        own = _typical(trial, precision, mode)
+        yield _against_other_layout(trial, topic, own, precision, mode)
+
+
+def _typical(trial: Trial, precision: str, mode: str, **changes: object) -> Answer:
+    network, batch = locate("network", _TYPICAL[0]), _TYPICAL[1]
+    answer = trial.measure(network, batch, _SHORT, precision=precision, mode=mode, **changes)
+    if answer["status"] == "out-of-memory":
+        raise Untested(f"{_TYPICAL[0]} does not fit at batch {batch}")
+    return answer
+
+
+def _other_layout(answer: Answer) -> dict[str, str] | None:
+    return next((options for options in answer["other_options"] if "layout" in options), None)
+
+
+def _against_other_layout(
+    trial: Trial, topic: str, own: Answer, precision: str, mode: str
+) -> Finding:
+    setting = f"in {precision}" if mode == "standard" else f"{mode} in {precision}"
+    if own["status"] != "verified":
+        return finding_of_failure(topic, f"{_TYPICAL[0]} {setting}", own)
+    if not (options := _other_layout(own)):
+        return Finding(topic, "ok", f"{setting}, the framework chooses its own")
+    other = _typical(trial, precision, mode, options=options)
+    if other["status"] != "verified":
+        return finding_of_failure(topic, f"{options['layout']} {setting}", other)
+    lead = _ms(other) / _ms(own)
+    seen = f"{setting}, {other['layout']} takes {lead:.2f} of the time of {own['layout']}"
+    if lead * _CLEARLY_FASTER < 1:
+        return Finding(topic, "warn", seen, "use --tuned, which tries both")
+    return Finding(topic, "ok", seen)
 
 
 def _ms(answer: Answer) -> float:

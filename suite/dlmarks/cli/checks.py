@@ -1,6 +1,7 @@
 """The commands that check an image or a machine: audit, doctor and test-gpu."""
 
 import json
+import shlex
 from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dlmarks.checks.topics import TOPICS, as_argument, topics_named
 from dlmarks.cli.choices import format_option
 from dlmarks.cli.selection import announce_assumptions, plan_here, selecting_command
 from dlmarks.errors import DlmarksError
@@ -95,7 +97,13 @@ def doctor(base: str | None, output_format: str) -> int:
     return int(any(finding.level == "fail" for finding in findings))
 
 
-@selecting_command("test-gpu")
+@selecting_command(
+    "test-gpu",
+    help="Check on a GPU that dlmarks measures what it says.\n\n"
+    "With --gpu cpu it makes those checks that need no GPU. The checks, the most telling first:"
+    # One to a line, since click would break a name at its hyphen.
+    "\n\n\b\n" + "\n".join(map(as_argument, TOPICS)),
+)
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -109,25 +117,37 @@ def doctor(base: str | None, output_format: str) -> int:
     metavar="MINUTES",
     help="The most time to spend, apart from building; by default 9.",
 )
-def test_gpu(request: "Request", out: Path | None, limit: float) -> int:
-    """Check on a GPU that dlmarks measures what it says.
-
-    It tests verification, timing against CUDA events, strict fp32, telemetry, running out of
-    memory and the GPU's identity. With --gpu cpu it makes those checks that need no GPU.
-    """
+@click.option("--check", "names", metavar="NAME", multiple=True, help="Only this check. *")
+def test_gpu(request: "Request", out: Path | None, limit: float, names: tuple[str, ...]) -> int:
     from dlmarks.checks.findings import findings_text
     from dlmarks.checks.gpu_test_run import GpuTestRun
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.progress import Progress
 
-    progress = Progress()
+    topics, progress = topics_named(names), Progress()
     path = out or Path("results", f"{datetime.now():%Y%m%d-%H%M%S}-test-gpu.json")
     run = GpuTestRun(detect_machine(), Home.from_environment(), progress, path)
-    run.carry_out(request, 60 * limit)
+    run.carry_out(request, 60 * limit, topics)
     click.echo(findings_text(run.heading, run.findings))
+    if run.out_of_time:
+        click.echo("\nThe time ran out; --limit allows more. To make only the unfinished checks:")
+        click.echo(_command_for(run.out_of_time))
     progress.notice(f"The record is in {path}")
     levels = {finding.level for finding in run.findings}
     if levels == {"untested"}:
         raise DlmarksError("nothing could be tested")
     return int("fail" in levels)
+
+
+def _command_for(topics: list[str]) -> str:
+    """This command again, for other checks. It leaves out --out, to keep this one's record."""
+    from dlmarks.program import program_name
+
+    words, given = [program_name()], iter(click.get_current_context().obj)
+    for word in given:
+        if word in ("--check", "--out"):
+            next(given)
+        elif not word.startswith(("--check=", "--out=")):
+            words.append(word)
+    return shlex.join(words + [word for t in topics for word in ("--check", as_argument(t))])
