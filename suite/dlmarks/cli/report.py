@@ -138,6 +138,8 @@ def keep_font_cache_at_home() -> None:
     from dlmarks.home import Home
 
     os.environ.setdefault("MPLCONFIGDIR", str(Home.from_environment().root / "matplotlib"))
+    # Jupyter hands down its own backend, and matplotlib will not load where that is missing.
+    os.environ.pop("MPLBACKEND", None)
 
 
 def _format_of(out: Path | None, formats: tuple[str, ...]) -> str:

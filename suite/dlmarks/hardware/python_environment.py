@@ -18,9 +18,16 @@ def version(module):
     try:
         return importlib.import_module("importlib.metadata").version(module)
     except ImportError:
+        pass
+    try:
         return getattr(importlib.import_module(module), "__version__", "0")
+    except Exception:  # its own cases will say why, and the other frameworks can still run
+        return "0"
+def is_installed(module):
+    # A folder that an uninstalled package left behind is found too, but has no code.
+    return getattr(importlib.util.find_spec(module), "has_location", False)
 sys.path = [entry for entry in sys.path if entry]
-found = {m: version(m) for m in sys.argv[1:] if importlib.util.find_spec(m)}
+found = {m: version(m) for m in sys.argv[1:] if is_installed(m)}
 print("\\n" + json.dumps([platform.python_version(), found]))
 """
 
