@@ -14,6 +14,7 @@ from dlmarks.report.extras import Extras
 from dlmarks.report.sources.runs import load_run
 from dlmarks.report.sources.submitted import load_submitted
 from dlmarks.report.sources.table_file import load_table
+from dlmarks.results.evidence import RUN, unpacked_run
 from dlmarks.results.run_folder import MANIFEST
 from dlmarks.results.submission import SubmittedRun
 
@@ -35,6 +36,9 @@ def load_source(name: str | Path) -> Source:
         )
     if path.name == MANIFEST:
         return load_run(path.parent)
+    if path.suffix.lower() == ".zip":
+        with unpacked_run(path) as folder:
+            return load_run(path / RUN, folder)
     source = load_table(path)
     # An export of a published table keeps its credit.
     origins = {cell.setting.source for cell in source.cells if cell.setting.published}

@@ -23,14 +23,15 @@ from dlmarks.results.run_folder import CaseHistory, RunFolder
 _SETTING_FIELDS = set(CaseKey.model_fields) & {field.name for field in fields(Setting)}
 
 
-def load_run(path: Path) -> Source:
-    folder = RunFolder(path)
+def load_run(path: Path, unpacked: Path | None = None) -> Source:
+    """A run in an archive is read from where it is `unpacked`, and still named by its `path`."""
+    folder, named = RunFolder(unpacked or path), RunFolder(path)
     manifest = folder.read_manifest()
     titles = {network.name: network.title for network in manifest.networks}
     source = Source(str(path), titles=titles, manifest=manifest)
     cards: dict[str, set[str | None]] = defaultdict(set)
     for case in manifest.cases:
-        records = add_case(source, case, folder.history(case.key), manifest, folder)
+        records = add_case(source, case, folder.history(case.key), manifest, named)
         cards[case.key.device] |= {record.provenance.gpu_uuid for record in records}
     source.warnings += [
         f"The {device} cells of {path} were measured on {len(found)} different cards."
