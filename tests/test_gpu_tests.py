@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from dlmarks import progress
 from dlmarks.catalog.lookup import find_stack, locate
-from dlmarks.checks import gpu_tests
+from dlmarks.checks import gpu_tests, setting_checks
 from dlmarks.checks.probes import Prober
 from dlmarks.checks.topics import TOPICS, as_argument, topics_named
 from dlmarks.home import Home
@@ -58,7 +59,8 @@ class ScriptedProber(Prober):
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
     found = SimpleNamespace(now=0, process_s=1, jobs=[], twist=lambda job: None)
-    monkeypatch.setattr(gpu_tests, "time", SimpleNamespace(monotonic=lambda: found.now))
+    for module in (gpu_tests, progress):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: found.now))
 
     def run(*topics, gpu=P100, stack="jax-0.12-cuda12.9", limit_s=1e4, networks=(ALEXNET,)):
         host = machine()
@@ -87,10 +89,11 @@ def test_a_check_ends_by_the_limit_and_keeps_what_it_had_found(bench, limit_s, s
     assert bench.outcomes[0].ran_out_of_time
 
 
-def test_all_the_checks_share_one_limit(bench):
+def test_all_the_checks_share_one_limit(bench, capsys):
     bench.process_s = 55
     bench.run(limit_s=100)
     assert (bench.now, len(bench.jobs)) == (100, 2)
+    assert "verification, jax: ok (about 45 s left)" in capsys.readouterr().err
     # More time would not give a second GPU.
     waiting = {o.findings[0].topic for o in bench.outcomes if o.ran_out_of_time}
     assert waiting == set(TOPICS) - {"verification", "two GPUs"}
@@ -205,8 +208,9 @@ def test_what_there_was_no_time_for_comes_with_its_command(built, cli, tmp_path)
 @pytest.fixture
 def findings(pretence, cli, monkeypatch, tmp_path):
     def call(*topics, status, batch=8):
-        # The real one takes seconds a step on a CPU.
+        # The real ones take seconds a step on a CPU.
         monkeypatch.setattr(gpu_tests, "_HEAVY", ("alexnet", 2))
+        monkeypatch.setattr(setting_checks, "_TYPICAL", ("mnist", 8))
         (tmp_path / "s.yaml").write_text(f"workloads: [{{network: alexnet, batches: [{batch}]}}]")
         options = ("--study", "s.yaml", "--out", "r.json", "--limit", 60)
         cli("test-gpu", *pretence.select, *options, *repeated("--check", topics), status=status)
@@ -224,7 +228,9 @@ def levels(findings):
 @pytest.mark.frameworks
 def test_the_checks_pass_on_a_sound_gpu(findings):
     found = findings(status=0, batch=12)
-    assert levels(found) == {(t, "untested" if t == "two GPUs" else "ok") for t in TOPICS}
+    passed = {(topic, "ok") for topic in TOPICS if topic != "two GPUs"}
+    # The pretended GPU can pin no memory.
+    assert levels(found) == passed | {("two GPUs", "untested"), ("copies", "untested")}
     assert found[0]["seen"].startswith("jax: alexnet at batch 12: ")
 
 

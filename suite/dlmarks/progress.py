@@ -1,5 +1,6 @@
 """Progress on standard error: a live bar on a terminal, plain lines in a batch log."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -34,8 +35,11 @@ def first_of(items: Sequence[object], limit: int = 8) -> str:
 class Task:
     """Work of a known size, in any unit that is roughly proportional to time."""
 
-    def __init__(self, total: float, bar: bars.Progress | None, title: str) -> None:
+    def __init__(
+        self, total: float, bar: bars.Progress | None, title: str, limit_s: float = math.inf
+    ) -> None:
         self._total = total
+        self._limit_s = limit_s
         self._done = 0.0
         self._started = time.monotonic()
         self._bar = bar
@@ -60,7 +64,8 @@ class Task:
         left = self._total - self._done
         if not self._done or left <= 1e-9 * self._total:
             return ""
-        seconds = (time.monotonic() - self._started) * left / self._done
+        spent_s = time.monotonic() - self._started
+        seconds = min(spent_s * left / self._done, max(self._limit_s - spent_s, 0))
         return f"about {format_duration(seconds)} left"
 
     def close(self) -> None:
@@ -94,10 +99,10 @@ class Progress:
         self.notice(f"{text} ({estimate})" if estimate else text)
 
     @contextmanager
-    def task(self, title: str, total: float = 0) -> Iterator[Task]:
+    def task(self, title: str, total: float = 0, limit_s: float = math.inf) -> Iterator[Task]:
         self.notice(title)
         with self._live_bar() as bar:
-            task = Task(total, bar, title)
+            task = Task(total, bar, title, limit_s)
             try:
                 yield task
             finally:

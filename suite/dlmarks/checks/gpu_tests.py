@@ -62,7 +62,7 @@ def run_gpu_tests(
     """Check by check across the frameworks, so that a time limit costs each the same."""
     deadline = time.monotonic() + limit_s
     checks = [entry for entry in _in_order(networks, batches or {}) if entry[0] in topics]
-    with progress.task("Testing", len(checks) * len(probers)) as task:
+    with progress.task("Testing", len(checks) * len(probers), limit_s) as task:
         for topic, check in checks:
             for prober in probers:
                 trial = Trial(prober, seconds_left=lambda: deadline - time.monotonic())
