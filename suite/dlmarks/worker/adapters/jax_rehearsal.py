@@ -66,7 +66,7 @@ class JaxRehearsal(JaxAdapter):
             tensors[name] = jax.ShapeDtypeStruct(value.shape, value.dtype)
 
     def _try_compiling(self, function: Any, *arguments: Any) -> None:
-        self.compiled(self.lowered(function, *arguments))
+        self.lowered(function, *arguments)
 
     def lowered(self, function: Any, *arguments: Any) -> Any:
         sharding = jax.sharding.SingleDeviceSharding(self.card) if self.card else None
@@ -74,9 +74,6 @@ class JaxRehearsal(JaxAdapter):
             lambda like: jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=sharding), arguments
         )
         return function.trace(*shapes).lower(lowering_platforms=("cuda",))
-
-    def compiled(self, lowered: Any) -> Any:
-        return lowered.compile() if self.card else None
 
     def programs(self, job: Json) -> List[Any]:
         """The step first, and then inference if that is timed beside it."""
@@ -94,17 +91,25 @@ def rehearse(job: Json, reach: Reach) -> None:
     with _without_asking_the_driver(job):
         adapter = JaxRehearsal(job)
         programs = adapter.programs(job)
-    reach("traced", options=adapter.options, layout=adapter.layout)
-    if not adapter.card:
-        raise CaseError("this build of JAX has no CUDA")
-    needs = [bytes_needed(adapter.compiled(program)) for program in programs]
-    has_lstm = bool(seeded.nodes_of(job["network"], "lstm"))
-    reach(
-        "compiled",
-        device_bytes=needs[0],
-        usable_share=MEMORY_SHARE,
-        notes=["the memory that cuDNN keeps for an LSTM is not counted"] if has_lstm else [],
-    )
+        reach("traced", options=adapter.options, layout=adapter.layout)
+        if not adapter.card:
+            raise CaseError("this build of JAX has no CUDA")
+        notes = []
+        if seeded.nodes_of(job["network"], "lstm"):
+            notes.append("the memory that cuDNN keeps for an LSTM is not counted")
+        if adapter.options.get("attention") == "cudnn":
+            notes.append("cuDNN's attention was only traced, since cuDNN needs the GPU to build it")
+            jax.clear_caches()
+            with mock.patch.object(jax.nn, "dot_product_attention", _in_attentions_place):
+                programs = adapter.programs(job)
+    needs = [bytes_needed(program.compile()) for program in programs]
+    reach("compiled", device_bytes=needs[0], usable_share=MEMORY_SHARE, notes=notes)
+
+
+def _in_attentions_place(query: Any, key: Any, value: Any, **settings: Any) -> Any:
+    """Like the fused kernel, it keeps its three operands for the backward pass, and no scores."""
+    query, key, value = jax.lax.optimization_barrier((query, key, value))
+    return query * key * value
 
 
 def _without_asking_the_driver(job: Json) -> ExitStack:
