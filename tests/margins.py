@@ -82,10 +82,8 @@ def faults(network):
         "batch-norm epsilon": built(having(type="batch-norm"), lambda n: {"epsilon": 1e-3}),
         "gates swapped": planted("gates_swapped", having(type="lstm")),
         "state lost": planted("state_lost", having(carry_state=True)),
-        "no causal mask": built(having(causal=True)[-1:], lambda n: {"causal": False}),
-        "half the heads": built(
-            having(type="attention")[-1:], lambda n: {"heads": n["heads"] // 2}
-        ),
+        "no causal mask": built(having(causal=True), lambda n: {"causal": False}),
+        "half the heads": built(having(type="attention"), lambda n: {"heads": n["heads"] // 2}),
     }
     return {name: changes for name, changes in found.items() if changes}
 

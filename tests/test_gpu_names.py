@@ -61,10 +61,10 @@ def test_every_card_answers_to_its_names_and_gets_stacks_or_a_reason(gpu):
     assert {absent(n).name for n in (gpu.name.upper(), *gpu.models, *slugs, *bare)} == {gpu.name}
     assert architecture_of(gpu.capability).driver_misfit(gpu.assumed_driver) is None
     made = plan(gpus=(gpu.name,), networks=("mnist",))
-    if gpu.capability in ("3.0", "3.5"):
+    if gpu.capability == "3.0":
         assert [f"not {gpu.capability}" in s.reason for s in made.skipped] == [True] * 3
     else:
-        lacking = {"3.7": ["jax"], "linux-aarch64": ["tensorflow"]}
+        lacking = {"3.5": ["pytorch", "jax"], "3.7": ["jax"], "linux-aarch64": ["tensorflow"]}
         expected = lacking.get(gpu.capability) or lacking.get(gpu.platform, [])
         assert [skipped.framework for skipped in made.skipped] == expected
 
@@ -159,8 +159,7 @@ def test_both_sides_agree_on_stacks_where_one_card_is_not_catalogued():
         ("sm_86", [""], None),
         ("sm_86", ["p100", "nvidia_a40"], "nvidia_a40"),
         ("sm_86", ["p100", "a100_1g.5gb"], None),
-        ("sm_86", ["p100", "novel"], "novel"),
-        ("sm_86", ["novel", "other"], None),
+        ("sm_86", ["a100", "mi210"], None),
         ("rtx-a6000", ["a6000"], "a6000"),
         ("rtx3080", ["rtx_3080_ti", "geforce_rtx_3080"], "geforce_rtx_3080"),
         ("quadro-rtx-6000", ["rtx6000_ada", "rtx6000"], "rtx6000"),

@@ -58,6 +58,7 @@ def jobs_of(framework):
     jobs = {
         "measured": measuring("measured", mode="compiled"),
         "other layout": measuring("measured", mode="compiled", options={"layout": "NCHW"}),
+        "p100": measuring("measured", gpu="p100", mode="compiled", step="forward"),
         "gb10": measuring("measured", gpu="gb10", step="forward"),
     }
     if framework == "tensorflow":
@@ -116,6 +117,7 @@ def test_xla_offers_channels_first_and_takes_it_when_asked(framework):
     own, other = answer(framework, "measured"), answer(framework, "other layout")
     assert (own["layout"], own["other_options"]) == ("NHWC", [{"layout": "NCHW"}])
     assert (other["layout"], other["other_options"], other["status"]) == ("NCHW", [], "verified")
+    assert answer(framework, "p100")["other_options"] == [], "there XLA takes it anyway"
     flags = [found["variables"].get("XLA_FLAGS", "") for found in (own, other)]
     assert ["--xla_gpu_force_conv_nchw=true" in text for text in flags] == [False, True]
 

@@ -12,6 +12,7 @@ from dlmarks.catalog.lookup import find_stack, locate
 from dlmarks.checks import gpu_tests, setting_checks
 from dlmarks.checks.probes import Prober
 from dlmarks.checks.topics import TOPICS, as_argument, topics_named
+from dlmarks.hardware import link
 from dlmarks.home import Home
 from dlmarks.planning.devices import cpu_device, present_device
 from dlmarks.progress import Progress
@@ -166,6 +167,16 @@ def test_the_other_layout_is_tried_wherever_it_is_offered(bench, gpu, stack, mod
     ]
 
 
+@pytest.mark.parametrize(("dense", "level"), [("tf32", "ok"), ("fp32", "warn")])
+def test_tf32_that_goes_unused_is_warned_of(bench, dense, level):
+    def twist(job):
+        products = {"dense": dense if job["precision"] == "tf32" else job["precision"]}
+        return {"verification": {"logits_error": 0, "gradient_error": 0, "products": products}}
+
+    bench.twist = twist
+    assert [found for found, _ in bench.run("precisions", gpu=H100)] == [level, "ok", "ok"]
+
+
 def test_a_framework_that_always_compiles_is_asked_for_a_layout_once(bench):
     assert bench.run("layout") == [("ok", "the framework chooses its own")]
     assert len(bench.jobs) == 1
@@ -226,7 +237,9 @@ def levels(findings):
 
 
 @pytest.mark.frameworks
-def test_the_checks_pass_on_a_sound_gpu(findings):
+def test_the_checks_pass_on_a_sound_gpu(findings, monkeypatch):
+    # The pretended GPU's copies stay in the host's memory, which may be faster than its link.
+    monkeypatch.setitem(link._LANE_RATES, 3, 100)
     found = findings(status=0, batch=12)
     passed = {(topic, "ok") for topic in TOPICS if topic != "two GPUs"}
     # The pretended GPU can pin no memory.

@@ -13,3 +13,11 @@ gpu:
   min_capability: "3.7"
   max_capability: "8.6"
   min_driver: 450.80.02
+# As it loads, this part of cuDNN 8.5 looks for libcuda.so, a name that many hosts lack. It does
+# without, but cuDNN's own loader takes the leftover error for a failure, and aborts.
+setup:
+  - |
+    cat >"$site_packages/sitecustomize.py" <<'END'
+    import ctypes, os
+    ctypes.CDLL(os.path.dirname(__file__) + "/nvidia/cudnn/lib/libcudnn_cnn_infer.so.8")
+    END

@@ -10,7 +10,7 @@ wheels:
 gpu:
   cuda: "11.8"
   cudnn: 8.7.0
-  min_capability: "3.7"
+  min_capability: "3.5"
   max_capability: "8.9"
   min_driver: 450.80.02
   # Most of its kernels reach Ampere as PTX 7.1, from CUDA 11.1.

@@ -32,7 +32,10 @@ _PLACES = {
         "cuda": "ptx-cache",
     },
     "references": {"references": r"[0-9a-f]{64}\.json"},
-    "temporary": {"tmp": r"[\w-]+\.\w{8}", "logs": rf"((build|start)-{_IMAGE}|rehearse-.+)\.log"},
+    "temporary": {
+        "tmp": r"[\w-]+\.\w{8}",
+        "logs": rf"((build|start)-{_IMAGE}|(audit|rehearse)-.+)\.log",
+    },
     "tools": {"tools": "apptainer"},
 }
 KINDS = tuple(_PLACES)

@@ -26,8 +26,9 @@ AUDIT_FIX = (
 )
 _LOADING_FIX = (
     "in your own stack, add the package that has the library; a shipped one can be built afresh "
-    "after `dlmarks clean images`."
+    "after `dlmarks clean images`"
 )
+_IMPORTING_FIX = "the framework did not start; a login node may limit your memory or threads"
 _TIMEOUT_S = 1800
 
 # Not libcudnn_engines or libcublasLt: they keep stray code for GPUs that the rest has dropped.
@@ -46,6 +47,7 @@ class Finding:
     file: str | None
     ok: bool
     text: str
+    fix: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,7 @@ class Audit:
 
     @property
     def fix(self) -> str:
-        has_code = all(finding.ok for finding in self.findings if finding.part != "loading")
-        return _LOADING_FIX if has_code else AUDIT_FIX
+        return next((f.fix for f in self.findings if not f.ok), None) or AUDIT_FIX
 
     def text(self) -> str:
         rows = [["ok" if f.ok else "FAIL", f.part, f.file, f.text] for f in self.findings]
@@ -104,8 +105,8 @@ def audit_images(provision: Provision, cpu: Cpu, devices: Sequence[Device] = ())
 def require_audited(provision: Provision, cpu: Cpu) -> None:
     """Before images go where a fault in them would be slow to find."""
     for audit in () if provision.plan.request.python else audit_images(provision, cpu):
-        if not audit.ok:
-            raise DlmarksError(audit.headline, fix=audit.fix)
+        if first := next((finding for finding in audit.findings if not finding.ok), None):
+            raise DlmarksError(audit.headline, cause=first.text, fix=audit.fix)
 
 
 def judge(stack: Stack, inventory: dict[str, Any], capability: str) -> Audit:
@@ -118,7 +119,7 @@ def judge(stack: Stack, inventory: dict[str, Any], capability: str) -> Audit:
     if stack.family.needs_ptxas if own is None else own:
         findings.append(_judge_compiler(inventory["ptxas"], capability))
     if loading := inventory.get("loading"):
-        findings.append(Finding("loading", None, loading["ok"], loading["text"]))
+        findings.append(Finding("loading", None, **loading))
     return Audit(stack.name, capability, tuple(findings))
 
 
@@ -179,9 +180,14 @@ def libraries_job(image: Image, cpu: Cpu) -> Job:
 
 
 def _loading(runtime: Runtime, image: Image, job: Job) -> dict[str, Any]:
-    answer = run_job(runtime, image, Worker.shipped(), job, timeout_s=_TIMEOUT_S).answer
+    outcome = run_job(runtime, image, Worker.shipped(), job, timeout_s=_TIMEOUT_S)
+    answer = outcome.answer
     if answer["status"] != "verified":
-        return {"ok": False, "text": answer["reason"]}
+        log = runtime.home.log(f"audit-{image.stack.name}")
+        log.write_text(outcome.output.text(), encoding="utf-8")
+        is_imported = answer.get("phase", "").startswith(("loading", "looking"))
+        advice = answer.get("fix") or (_LOADING_FIX if is_imported else _IMPORTING_FIX)
+        return {"ok": False, "text": answer["reason"], "fix": f"{advice}. The log is {log}"}
     return {"ok": True, "text": f"{len(answer['loaded'])} of NVIDIA's libraries that load"}
 
 

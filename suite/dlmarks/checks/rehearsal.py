@@ -149,6 +149,10 @@ def rehearsal_text(rehearsed: Sequence[Rehearsed]) -> str:
         parts.append(f"Rehearsal for the {device}, {size}\n{table}")
     reached = {r.reached for r in rehearsed}
     legend = [f"{stage}: {text}." for stage, text in _STAGES.items() if stage in reached]
+    if any(r.framework == "pytorch" for r in rehearsed):
+        legend += [
+            "PyTorch is traced on its CPU path, so its GPU attention and LSTMs are not seen."
+        ]
     legend += ["needs: without CUDA's context and cuDNN's workspaces."]
     parts += ["\n".join(legend), *_remarks(rehearsed)]
     failed = sum(not r.ok for r in rehearsed)

@@ -31,7 +31,11 @@ def precisions(trial: Trial, topic: str) -> Iterator[Finding]:
         found = answer["verification"]
         formats = ", ".join(f"{layer} in {name}" for layer, name in found["products"].items())
         errors = f"{found['logits_error']:.1e}, gradients by {found['gradient_error']:.1e}"
-        yield Finding(topic, "ok", f"{precision}: {formats}; logits off by {errors}")
+        seen = f"{precision}: {formats}; logits off by {errors}"
+        if found["products"].get("dense", precision) == precision:
+            yield Finding(topic, "ok", seen)
+        else:
+            yield Finding(topic, "warn", seen, "unset NVIDIA_TF32_OVERRIDE, or report this text")
 
 
 def _reduced(trial: Trial) -> list[str]:

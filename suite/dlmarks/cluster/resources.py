@@ -34,9 +34,7 @@ def gpu_type(device: str, nodes: Sequence[Node]) -> str | None:
     cards = {kind: gpu_named(kind) for kind in kinds if not re.search(r"\dg\.\d", kind)}
     if capability := capability_named(device):
         fitting = [k for k, card in cards.items() if card and card.entry.capability == capability]
-        # Failing those, it is a card that the catalogue lacks, if only one type can be that.
-        unknown = [kind for kind, card in cards.items() if not card]
-        return min(fitting or (unknown if len(unknown) == 1 else []), key=len, default="") or None
+        return min(fitting, key=len, default="") or None
     whole_words = re.compile(
         rf"(^|[_-]){'[_-]?'.join(map(re.escape, device.replace('-', '')))}($|[_-])"
     )

@@ -25,6 +25,7 @@ def load_libraries(job: Dict[str, Any], channel: Channel) -> List[str]:
     importlib.import_module(job["module"])
     loaded = []
     for name, patterns in job["libraries"].items():
+        channel.send(phase="looking for lib" + name)
         paths = find_libraries(patterns)
         if not paths and job["needs_all_libraries"]:
             raise LibraryError(f"lib{name} is missing")
@@ -34,7 +35,7 @@ def load_libraries(job: Dict[str, Any], channel: Channel) -> List[str]:
                 library = ctypes.CDLL(str(path))
             except OSError as error:
                 if str(error).startswith("libcuda.so.1:"):
-                    continue  # some of cuDNN's engines are linked to the driver itself
+                    continue  # some of cuDNN's parts are linked to the driver itself
                 raise LibraryError(f"{path.name} cannot be loaded: {error}") from error
             if name == "cudnn":
                 _load_parts(library)

@@ -11,7 +11,7 @@ from dlmarks.report.tables import flag_marks
 _GPU_COLUMNS = ("busy", "GB", "MHz", "°C", "W", "J a step", "PCIe")
 _MEMORY_NOTES = {
     "compiled": "JAX's GB is what its compiler laid out for the step.",
-    "reserved": "Under CUDA graphs, PyTorch's GB is what it kept reserved.",
+    "reserved": "Under CUDA graphs, PyTorch's GB is what it kept reserved, with autotuning.",
     "since-start": "TensorFlow 1's GB includes what it used while autotuning.",
 }
 

@@ -24,11 +24,16 @@ def set_xla_flags(job: Json, framework: str, version: str) -> None:
 
 
 def offer_layouts(adapter: Adapter, job: Json) -> None:
-    """From Hopper on, XLA keeps channels last even in fp32, whose kernels want them first."""
     if _forces_channels_first(job):
         adapter.layout = adapter.options["layout"] = _CHANNELS_FIRST["layout"]
-    elif job["device"] == "gpu" and seeded.nodes_of(job["network"], "conv"):
+    elif seeded.nodes_of(job["network"], "conv") and _keeps_channels_last(job):
         adapter.other_options.append(_CHANNELS_FIRST)
+
+
+def _keeps_channels_last(job: Json) -> bool:
+    """For 16-bit tensor cores, and from Hopper on even in fp32, whose kernels want them first."""
+    first = 7 if job["precision"] in ("bf16", "fp16") else 9
+    return bool(job["device"] == "gpu" and job["capability"][0] >= first)
 
 
 def _forces_channels_first(job: Json) -> bool:
