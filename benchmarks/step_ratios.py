@@ -14,15 +14,15 @@ from dlmarks.catalog.study import Timing
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
+from dlmarks.kinds.network.jobs import measuring_job
+from dlmarks.kinds.network.tuning import Search, with_settings
 from dlmarks.planning.plan import Case
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
 from dlmarks.report.estimates import Estimate, geometric_mean
-from dlmarks.running.jobs import measuring_job
 from dlmarks.running.provisioning import Provision, Provisioner
 from dlmarks.running.references import find_reference
-from dlmarks.running.tuning import Search, with_settings
 from dlmarks.running.worker_process import Answer, Worker, run_job
 
 _HERE = Path(__file__).parent

@@ -5,14 +5,16 @@ import json
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.catalog.study import Timing
 from dlmarks.hardware.cpu import detect_cpu
+from dlmarks.hardware.machine import detect_machine
 from dlmarks.home import Home
+from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case
 from dlmarks.planning.stack_choice import choose_stack
 from dlmarks.progress import Progress
 from dlmarks.running.image_store import ImageStore
-from dlmarks.running.jobs import measuring_job, reference_job
-from dlmarks.running.references import Reference, fingerprint
+from dlmarks.running.reference_maker import reference_job
+from dlmarks.running.references import Reference
 from dlmarks.running.worker_process import Worker, run_job
 from dlmarks.runtimes.native import Native
 from support import TESTS, machine
@@ -42,12 +44,14 @@ def run_jobs(stack, jobs, cache=None):
 
 
 def references_of(networks):
+    stack = cpu_stack("pytorch")
     jobs = {
-        network.name: reference_job(network, detect_cpu()) | {"threads": 1} for network in networks
+        network.name: reference_job(network, stack, detect_machine()) | {"threads": 1}
+        for network in networks
     }
-    answers = run_jobs(cpu_stack("pytorch"), jobs)
+    answers = run_jobs(stack, jobs)
     assert all("reference" in answer for answer in answers.values()), answers
-    return {n.name: Reference(fingerprint(n), **answers[n.name]["reference"]) for n in networks}
+    return {n.name: Reference(n.fingerprint(), **answers[n.name]["reference"]) for n in networks}
 
 
 def job_for(stack, network, reference, batch=4, step=UPDATE, feed="resident", **extra):

@@ -10,10 +10,10 @@ from functools import cache
 
 from dlmarks.catalog.graph import walk
 from dlmarks.catalog.lookup import find_network, shipped
+from dlmarks.catalog.tolerances import tolerance_of
+from dlmarks.dimensions import PRECISIONS
 from dlmarks.home import Home
-from dlmarks.planning.settings import PRECISIONS
 from dlmarks.running.references import find_reference
-from dlmarks.running.tolerances import tolerance_of
 from many_jobs import cpu_stack, job_for, run_jobs
 
 

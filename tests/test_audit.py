@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.checks.audit import files_to_audit, judge
 from dlmarks.checks.gpu_code import runs_on
-from dlmarks.worker.fat_binaries import bundles_in
+from dlmarks.worker.nvidia.fat_binaries import bundles_in
 from support import DATA
 
 

@@ -7,13 +7,15 @@ from functools import cache
 import pytest
 
 from dlmarks.catalog.graph import load_network
-from dlmarks.catalog.subjects import Transfer
 from dlmarks.checks.probes import TRAINING_PROBES
 from dlmarks.hardware.cpu import detect_cpu
 from dlmarks.home import Home
+from dlmarks.kinds.network.jobs import measuring_job
+from dlmarks.kinds.transfer.measuring import transfer_job
+from dlmarks.kinds.transfer.subject import Transfer
 from dlmarks.planning.devices import find_device
 from dlmarks.planning.plan import Case
-from dlmarks.running.jobs import measuring_job, rehearsal_job, transfer_job
+from dlmarks.running.job_parts import network_job
 from dlmarks.running.references import find_reference
 from many_jobs import BRIEFLY, UPDATE, cpu_stack, run_script
 from support import machine
@@ -39,12 +41,15 @@ def jobs_of(framework):
 
     def tracing(look, network, **settings):
         case = case_for(framework, network, **settings)
-        return rehearsal_job(case, detect_cpu()) | {"look": look, "has_cudnn": True}
+        return network_job("rehearse", case, BRIEFLY, detect_cpu()) | {
+            "look": look,
+            "has_cudnn": True,
+        }
 
     def copying(look, direction, memory="pageable"):
         transfer = Transfer(direction, memory, 1 << 16)
         case = case_for(framework, transfer)
-        return transfer_job(case, transfer, BRIEFLY, detect_cpu()) | {"look": look}
+        return transfer_job(case, BRIEFLY, detect_cpu()) | {"look": look}
 
     if framework == "pytorch":
         jobs = {

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dlmarks.catalog.lookup import shipped
-from dlmarks.planning.settings import PRECISIONS
+from dlmarks.dimensions import PRECISIONS
 from many_jobs import cpu_stack, run_script
 from margins import margins, measure
 

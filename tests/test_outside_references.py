@@ -5,9 +5,9 @@ import pytest
 from dlmarks.catalog.lookup import find_network
 from dlmarks.hardware.cpu import detect_cpu
 from dlmarks.home import Home
-from dlmarks.running.jobs import reference_job
+from dlmarks.running.job_parts import reference_job
 from dlmarks.running.references import find_reference
-from dlmarks.worker.verification import relative_error
+from dlmarks.worker.observation import relative_error
 from many_jobs import run_script
 from support import DATA
 

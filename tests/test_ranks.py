@@ -11,9 +11,9 @@ import pytest
 
 from dlmarks.catalog.graph import load_network
 from dlmarks.hardware.cpu import detect_cpu
+from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case
-from dlmarks.running.jobs import measuring_job
 from many_jobs import BRIEFLY, UPDATE, cpu_stack, references_of, run_script
 from support import (
     BRIEF,

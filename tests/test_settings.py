@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from dlmarks.catalog.study import Timing
-from dlmarks.catalog.subjects import Transfer
 from dlmarks.errors import DlmarksError
+from dlmarks.kinds.network.tuning import Search
+from dlmarks.kinds.transfer.subject import Transfer
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.report.contents import report_tables
@@ -18,7 +19,6 @@ from dlmarks.report.model import load_report
 from dlmarks.results.records import CaseKey, Telemetry
 from dlmarks.running.plausibility import with_rates_checked
 from dlmarks.running.second_stage import MOST_PROCESSES, further_processes
-from dlmarks.running.tuning import Search
 from stored_runs import record, write_plan
 from support import H100, cells_of, machine
 

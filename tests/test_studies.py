@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from dlmarks.catalog.lookup import shipped
 from dlmarks.catalog.paths import RECIPES
+from dlmarks.kinds.largest_batch.measuring import find_largest_batch
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
-from dlmarks.running.batch_search import find_largest_batch
 from dlmarks.running.manifests import case_key
 from support import BRIEF, DATA, P100, cells_of, dlmarks, machine
 

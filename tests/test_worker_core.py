@@ -12,9 +12,9 @@ from dlmarks.home import Home
 from dlmarks.running.references import find_reference, route, sample_counts
 from dlmarks.worker import seeded
 from dlmarks.worker.main import _describe
+from dlmarks.worker.observation import relative_error
 from dlmarks.worker.sketch import sketch
 from dlmarks.worker.timing import BLOCK_S, Timer
-from dlmarks.worker.verification import relative_error
 from support import COUNTS
 
 

@@ -15,8 +15,8 @@ from unittest import mock
 import numpy as np
 from dlmarks_worker import seeded
 from dlmarks_worker.adapter import create_adapter
-from dlmarks_worker.case import measure_case
-from dlmarks_worker.transfer import measure_transfer
+from dlmarks_worker.tasks.measure import measure_case
+from dlmarks_worker.tasks.transfer import run as measure_transfer
 
 # A second device, to and from which TensorFlow copies as it does for a GPU.
 os.environ["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"
@@ -35,7 +35,7 @@ def module(name):
 
 
 def host_for_a_gpu(job, where, device=None):
-    own = module(job["framework"])
+    own = module(job["framework"] + ".adapter")
 
     def open_device(job):
         if job["framework"] == "tensorflow":
@@ -50,7 +50,7 @@ def host_for_a_gpu(job, where, device=None):
 def measured(job):
     """With a first step that takes far more memory than the others, as autotuning does."""
     answer = Answer()
-    with host_for_a_gpu(job, job["framework"]):
+    with host_for_a_gpu(job, job["framework"] + ".adapter"):
         adapter = create_adapter(job)
     compilations = []
     if job["framework"] == "tensorflow":
@@ -76,7 +76,7 @@ def measured(job):
 
 def copied(job):
     answer = Answer()
-    with host_for_a_gpu(job, job["framework"] + "_transfer"):
+    with host_for_a_gpu(job, job["framework"] + ".transfer"):
         measure_transfer(job, answer)
     return answer
 
@@ -93,8 +93,8 @@ def memory_of(tensor):
 def tensorflow_copies(job):
     """A copy that really happens shows what its source holds now, in memory of its own."""
     payload = np.zeros(job["bytes"], np.uint8)
-    with host_for_a_gpu(job, "tensorflow_transfer", SECOND_DEVICE):
-        copier = module("tensorflow_transfer").COPIER(job, payload)
+    with host_for_a_gpu(job, "tensorflow.transfer", SECOND_DEVICE):
+        copier = module("tensorflow.transfer").COPIER(job, payload)
     if job["direction"] == "to-host":
         copies = [copier.copy() for _ in range(5)]
         return {"different": len({memory_of(copy).ctypes.data for copy in copies})}
@@ -102,7 +102,7 @@ def tensorflow_copies(job):
 
 
 def tensorflow_feed(job):
-    with host_for_a_gpu(job, "tensorflow"):
+    with host_for_a_gpu(job, "tensorflow.adapter"):
         adapter = create_adapter(job)
     adapter.device = SECOND_DEVICE
     adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
@@ -120,14 +120,14 @@ def five_copies(source, copy):
 
 
 def tensorflow_graph(job):
-    adapter = module("tensorflow_rehearsal").TensorFlowRehearsal(job)
+    adapter = module("tensorflow.rehearsal").TensorFlowRehearsal(job)
     graph = adapter.functions()[0].get_concrete_function(*adapter.batch(job)).graph
     operations = graph.get_operations()
     return {"operations": sorted({op.type for op in operations if "GPU:0" in op.device})}
 
 
 def jax_program(job):
-    rehearsal = module("jax_rehearsal")
+    rehearsal = module("jax.rehearsal")
     from jax._src.cudnn import fused_attention_stablehlo as attention
 
     # JAX's CPU build has no cuDNN to ask for its version.
@@ -148,14 +148,14 @@ def jax_program(job):
 def pytorch_switches(job):
     import torch
 
-    module("pytorch_settings").open_device(dict(job, device="cpu"))
+    module("pytorch.settings").open_device(dict(job, device="cpu"))
     old = [torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32]
     new = [torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision]
     return {"switches": [*old, *new, torch.get_float32_matmul_precision()]}
 
 
 def pytorch_choices(job):
-    adapter = module("pytorch_rehearsal").PyTorchRehearsal(job)
+    adapter = module("pytorch.rehearsal").PyTorchRehearsal(job)
     facts = {"settling_steps": adapter.settling_steps, "memory_method": adapter.memory_method}
     return dict(facts, **adapter.options)
 

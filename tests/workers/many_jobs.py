@@ -18,10 +18,10 @@ from unittest import mock
 import numpy as np
 from dlmarks_worker import seeded
 from dlmarks_worker.adapter import create_adapter
-from dlmarks_worker.case import measure_case, verify_case
 from dlmarks_worker.ceilings import measure_ceilings
-from dlmarks_worker.transfer import measure_transfer
-from dlmarks_worker.verification import compute_reference
+from dlmarks_worker.observation import compute_reference
+from dlmarks_worker.tasks.measure import measure_case, verify_case
+from dlmarks_worker.tasks.transfer import run as measure_transfer
 
 
 class Answer(dict):
@@ -177,7 +177,7 @@ def wrong_once_settled(adapter):
 
 def cudnn_lstm_faked(adapter):
     """The GPU's path on a CPU, with JAX's own reference for cuDNN's layout in cuDNN's place."""
-    from dlmarks_worker.adapters import jax_layers
+    from dlmarks_worker.adapters.jax import layers as jax_layers
     from jax.experimental import rnn
 
     def lstm(values, hidden, cell, packed, lengths, precision, dropout, **sizes):
@@ -192,7 +192,7 @@ def cudnn_lstm_faked(adapter):
 
 
 def copy_damaged(job):
-    module = __import__(f"dlmarks_worker.adapters.{job['framework']}_transfer", fromlist=["COPIER"])
+    module = __import__(f"dlmarks_worker.adapters.{job['framework']}.transfer", fromlist=["COPIER"])
     real = module.COPIER.read
     return mock.patch.object(module.COPIER, "read", lambda self, copied: real(self, copied)[::-1])
 

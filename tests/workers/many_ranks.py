@@ -21,7 +21,7 @@ class Answer(dict):
 
 
 def plant(job, patches):
-    module = importlib.import_module(f"dlmarks_worker.adapters.{job['framework']}_parallel")
+    module = importlib.import_module(f"dlmarks_worker.adapters.{job['framework']}.parallel")
     if job["framework"] == "tensorflow":
         # A second strategy would reuse the first one's keys for its collectives.
         module._open_devices(job)
@@ -47,7 +47,7 @@ def work(job, answer):
     import numpy as np
     from dlmarks_worker import seeded
     from dlmarks_worker.adapter import create_adapter
-    from dlmarks_worker.case import verify_case
+    from dlmarks_worker.tasks.measure import verify_case
 
     adapter = create_adapter(job)
     complaint = verify_case(adapter, job, answer)

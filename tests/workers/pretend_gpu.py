@@ -10,8 +10,8 @@ import time
 import uuid
 
 import pretence
-from dlmarks_worker import cuda_driver
 from dlmarks_worker import main as worker
+from dlmarks_worker.nvidia import cuda_driver
 
 ERRORS = {100: b"CUDA_ERROR_NO_DEVICE", 201: b"CUDA_ERROR_INVALID_CONTEXT"}
 
@@ -89,7 +89,7 @@ def work(job, channel, real=worker._work):
 
 def plant_fault(job):
     from dlmarks_worker import seeded
-    from dlmarks_worker.adapters.jax import ADAPTER
+    from dlmarks_worker.adapters.jax.adapter import ADAPTER
 
     if job.get("batch", 0) > 10_000:  # the host would try to hold what no GPU can
         raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")

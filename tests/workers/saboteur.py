@@ -30,7 +30,7 @@ def edit_kernel(name, edit):
 def wrap_method(job, name, wrapper):
     import importlib
 
-    adapter = importlib.import_module("dlmarks_worker.adapters." + job["framework"]).ADAPTER
+    adapter = importlib.import_module(f"dlmarks_worker.adapters.{job['framework']}.adapter").ADAPTER
     real = getattr(adapter, name)
     setattr(adapter, name, lambda self, *arguments: wrapper(self, real, *arguments))
 

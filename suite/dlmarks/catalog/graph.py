@@ -11,14 +11,19 @@ from typing import Any
 from dlmarks.catalog.network import NetworkFile, Training
 from dlmarks.catalog.resolver import Resolver
 from dlmarks.catalog.shapes import Node, Shape, macs_of
+from dlmarks.catalog.subject import Facts, Subject
 from dlmarks.catalog.yaml_file import YamlFile
 from dlmarks.errors import suggestion
+from dlmarks.files import json_sha256
 
 DEFAULT_TRAINING = Training()
+SEED = 2017
+# Raised whenever the worker's generator or sketch changes, which outdates every reference.
+_SCHEME = 2
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Subject):
     name: str
     title: str
     batch: int
@@ -43,6 +48,20 @@ class Network:
     def tokens(self) -> int | None:
         """Tokens per sample; None unless the input is text."""
         return self.input[0] if self.layers[0]["type"] == "embedding" else None
+
+    @property
+    def facts(self) -> Facts:
+        return Facts(self.parameters, self.macs, self.tokens)
+
+    @property
+    def own_file(self) -> Path:
+        return self.path
+
+    def files(self) -> dict[str, Path]:
+        return {f"networks/{self.name}.yaml": self.path}
+
+    def fingerprint(self) -> str:
+        return json_sha256([_SCHEME, SEED, self.graph()])
 
     def graph(self) -> dict[str, Any]:
         graph = {"input": self.input, "classes": self.classes, "layers": self.layers}

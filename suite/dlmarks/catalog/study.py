@@ -2,18 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, WantedFramework
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.yaml_file import Count, Name, Schema, YamlFile
+from dlmarks.dimensions import Dimension
 
 Step = Literal["forward", "forward-backward", "forward-backward-update"]
 Feed = Literal["resident", "host"]
-STEPS: tuple[Step, ...] = get_args(Step)
-FEEDS: tuple[Feed, ...] = get_args(Feed)
 # In a sweep over threads, one for each usable core.
 ALL_THREADS = 0
 
@@ -89,8 +88,10 @@ class Study(Schema):
     name: Name
     title: str | None = None
     source: str | None = None
-    step: Annotated[tuple[Step, ...], _one_or_more(Step), Field(min_length=1)] = (STEPS[1],)
-    feed: Annotated[tuple[Feed, ...], _one_or_more(Feed), Field(min_length=1)] = (FEEDS[0],)
+    step: Annotated[tuple[Step, ...], _one_or_more(Step), Field(min_length=1)] = (
+        "forward-backward",
+    )
+    feed: Annotated[tuple[Feed, ...], _one_or_more(Feed), Field(min_length=1)] = ("resident",)
     frameworks: Annotated[tuple[WantedFramework, ...], Field(min_length=1)] = DEFAULT_FRAMEWORKS
     workloads: tuple[Workload, ...] = ()
     # Swept on a CPU, at each network's first batch.
@@ -103,6 +104,10 @@ class Study(Schema):
     scripts: tuple[Script, ...] = ()
     timing: Timing = Timing()
     quick: Quick = Quick()
+
+    def values_of(self, dimension: Dimension) -> tuple[Any, ...]:
+        """Those that are swept unless a flag gives others."""
+        return tuple(getattr(self, dimension.name, None) or [dimension.default])
 
     @model_validator(mode="after")
     def _has_work(self) -> "Study":

@@ -16,8 +16,10 @@ from dlmarks.hardware.cpu import Cpu
 from dlmarks.planning.devices import Device
 from dlmarks.planning.document import text_table
 from dlmarks.running.provisioning import Provision
-from dlmarks.running.worker_process import Job, Worker, run_job
+from dlmarks.running.worker_process import Worker, run_job
 from dlmarks.runtimes.runtime import Image, Runtime
+from dlmarks.worker.nvidia.libraries import LoadingJob
+from dlmarks.worker.tasks.inventory import InventoryJob
 
 FORMAT_VERSION = 1
 AUDIT_FIX = (
@@ -164,7 +166,7 @@ def files_to_audit(stack: Stack) -> dict[str, list[str]]:
     }
 
 
-def libraries_job(image: Image, cpu: Cpu) -> Job:
+def libraries_job(image: Image, cpu: Cpu) -> LoadingJob:
     """A rehearsal that ends once NVIDIA's libraries are loaded."""
     stack = image.stack
     names = () if stack.retired else stack.family.nvidia_libraries
@@ -179,7 +181,7 @@ def libraries_job(image: Image, cpu: Cpu) -> Job:
     }
 
 
-def _loading(runtime: Runtime, image: Image, job: Job) -> dict[str, Any]:
+def _loading(runtime: Runtime, image: Image, job: LoadingJob) -> dict[str, Any]:
     outcome = run_job(runtime, image, Worker.shipped(), job, timeout_s=_TIMEOUT_S)
     answer = outcome.answer
     if answer["status"] != "verified":
@@ -199,7 +201,7 @@ def _inventory(runtime: Runtime, image: Image, cpu: Cpu) -> dict[str, Any]:
     kept = runtime.home.folder("audits") / f"{key}.json"
     with suppress(OSError, ValueError):
         return dict(json.loads(kept.read_bytes()))
-    job = {"task": "inventory", "patterns": patterns, "threads": 1, "cpus": cpu.allowed}
+    job = InventoryJob(task="inventory", patterns=patterns, threads=1, cpus=cpu.allowed)
     with runtime.progress.task(f"Reading the GPU code in {image.stack.name}"):
         outcome = run_job(runtime, image, worker, job, timeout_s=_TIMEOUT_S)
     if "inventory" not in outcome.answer:

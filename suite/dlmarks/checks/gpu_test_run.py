@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dlmarks.catalog.graph import Network
 from dlmarks.checks.doctor import heading
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.gpu_tests import Outcome, run_gpu_tests
@@ -83,8 +82,8 @@ class GpuTestRun:
         probers = [Prober(runtime, image, device, self.machine.cpu, gpus=gpus) for image in images]
         batches: dict[Path, int] = {}
         for case in plan.cases:
-            if isinstance(case.network, Network):
-                batches.setdefault(case.network.path, case.batch)
+            if case.graph:
+                batches.setdefault(case.graph.path, case.batch)
         if VERIFICATION in topics and not batches:
             self.findings.append(Finding(VERIFICATION, "untested", "the study has no network"))
         for outcome in run_gpu_tests(probers, [*batches], limit_s, self.progress, topics, batches):
@@ -96,7 +95,7 @@ class GpuTestRun:
         if outcome.ran_out_of_time and topic not in self.out_of_time:
             self.out_of_time.append(topic)
         about = {"topic": topic, "framework": outcome.framework}
-        self._answers += [about | answer for answer in outcome.answers]
+        self._answers += [{**about, **answer} for answer in outcome.answers]
         self._save(is_finished=False)
 
     def _save(self, *, is_finished: bool) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from dlmarks.catalog.graph import load_network, walk
 from dlmarks.catalog.lookup import locate
 from dlmarks.catalog.study import Timing
-from dlmarks.catalog.subjects import transfers_of
+from dlmarks.catalog.tolerances import CPU_TOLERANCE
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import (
     MEMORY_PROBE,
@@ -25,8 +25,8 @@ from dlmarks.checks.setting_checks import ceilings, compiled_mode, faster_option
 from dlmarks.checks.telemetry_check import judge_telemetry
 from dlmarks.checks.topics import TOPICS, VERIFICATION
 from dlmarks.checks.trial import Check, OutOfTime, Trial, Untested
+from dlmarks.kinds.transfer.subject import transfers_of
 from dlmarks.progress import Progress, format_bytes
-from dlmarks.running.tolerances import CPU_TOLERANCE
 from dlmarks.running.worker_process import Answer
 
 # The host's clock and the GPU's may differ by the cost of recording two events, and no more.
@@ -105,7 +105,7 @@ def _identity(trial: Trial, topic: str) -> Iterator[Finding]:
         yield finding_of_failure(topic, "the GPU was not confirmed", answer)
         return
     refusal = trial.measure(PRECISION_PROBE, gpu_uuid=f"GPU-{uuid.UUID(int=0)}")
-    if refusal["status"] == "failed" and answer["confirmed_uuid"] in refusal["reason"]:
+    if refusal["status"] == "failed" and f"{answer['confirmed_uuid']}" in f"{refusal['reason']}":
         yield Finding(topic, "ok", f"ran on {answer['confirmed_uuid']}, and refused another UUID")
     else:
         yield Finding(topic, "fail", f"asked for another UUID, it gave {refusal['status']}")

@@ -3,22 +3,27 @@
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, cast
 
 from dlmarks.catalog.graph import load_network
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.study import Timing
-from dlmarks.catalog.subjects import Transfer
 from dlmarks.checks.findings import Finding
+from dlmarks.dimensions import NAMES
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.cpu import Cpu
+from dlmarks.kinds.network.jobs import measuring_job
+from dlmarks.kinds.transfer.measuring import transfer_job
+from dlmarks.kinds.transfer.subject import Transfer
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case
-from dlmarks.running.jobs import BRIEF, measuring_job, transfer_job
+from dlmarks.running.job_parts import BRIEF
 from dlmarks.running.plausibility import with_rates_checked
 from dlmarks.running.references import find_reference
 from dlmarks.running.watched_job import run_watched
-from dlmarks.running.worker_process import Answer, Job, Outcome, Worker, run_job
+from dlmarks.running.worker_process import Answer, Outcome, Worker, failure_by, run_job
 from dlmarks.runtimes.runtime import Image, Runtime
+from dlmarks.worker.messages import Job, MeasuringJob
 
 PRECISION_PROBE = RECIPES / "probes" / "precision-probe.yaml"
 MEMORY_PROBE = RECIPES / "probes" / "memory-probe.yaml"
@@ -45,31 +50,27 @@ class Prober:
         batch: int | None = None,
         timing: Timing = BRIEF,
         *,
-        ranks: int = 1,
-        precision: str = "fp32",
-        mode: str = "standard",
         cache: Path | None = None,
-        **changes: object,
+        **changes: Any,
     ) -> Answer:
-        """A case as a run would measure it, but for the `changes` to its job."""
+        """A case as a run would measure it, but for `changes` to its dimensions or its job."""
         loaded = load_network(network)
         threads = None if self.device.is_gpu else self.cpu.default_threads
         stack, size = self.image.stack, batch or loaded.batch
-        case = Case(self.device, stack, loaded, size, precision, mode, threads)
-        if ranks > 1:
-            step = str(changes.get("step", case.step))
-            case = replace(case, ranks=ranks, gpus=self.gpus[:ranks], step=step)
+        settings = {name: changes[name] for name in NAMES if name in changes and name != "task"}
+        case = Case(self.device, stack, loaded, size, threads=threads, **settings)
+        case = replace(case, gpus=self.gpus[: case.ranks]) if case.ranks > 1 else case
         reference = find_reference(loaded, self.runtime.home)
         if not reference:
             raise DlmarksError(
                 f"the reference of {loaded.name} is missing", fix="reinstall dlmarks"
             )
-        job = measuring_job(case, reference, timing, self.cpu) | changes
+        job = measuring_job(case, reference, timing, self.cpu) | cast(MeasuringJob, changes)
         return with_rates_checked(self._run(job, case.gpu_uuids, cache), case)
 
     def transfer(self, transfer: Transfer) -> Answer:
-        case = Case(self.device, self.image.stack, transfer, 1, "fp32", "standard", None)
-        job = transfer_job(case, transfer, Timing(warmup_s=0.1, step_s=0.5), self.cpu)
+        case = Case(self.device, self.image.stack, transfer, 1)
+        job = transfer_job(case, Timing(warmup_s=0.1, step_s=0.5), self.cpu)
         return with_rates_checked(self._run(job), case)
 
     def _run(self, job: Job, gpus: str | None = None, cache: Path | None = None) -> Answer:
@@ -83,12 +84,7 @@ class Prober:
         try:
             outcome, _ = run_watched(work, gpu)
         except DlmarksError as error:
-            return {
-                "status": "failed",
-                "reason": error.seen,
-                "cause": error.cause,
-                "fix": error.fix,
-            }
+            return failure_by(error)
         if outcome.answer["status"] == "verified":
             return outcome.answer
         return outcome.answer | {"log": outcome.output.last_lines(_LOG_LINES)}

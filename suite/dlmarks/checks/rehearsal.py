@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dlmarks.catalog.graph import Network
-from dlmarks.catalog.subjects import Program
 from dlmarks.checks.audit import libraries_job
 from dlmarks.diagnosis import diagnose
 from dlmarks.hardware.cpu import Cpu
@@ -12,9 +10,11 @@ from dlmarks.planning.document import text_table
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import TUNED, lack_of, precisions_in
 from dlmarks.progress import count_of, format_bytes
-from dlmarks.running.jobs import rehearsal_job
+from dlmarks.running.job_parts import BRIEF, network_job
 from dlmarks.running.provisioning import Provision
 from dlmarks.running.worker_process import Answer, Worker, run_job
+from dlmarks.worker.nvidia.libraries import LoadingJob
+from dlmarks.worker.tasks.rehearse import RehearsalJob
 
 _TIMEOUT_S = 1800
 # Beyond this share of the memory, CUDA's context and cuDNN's workspaces may not fit beside a step.
@@ -72,7 +72,7 @@ def rehearse(provision: Provision, cpu: Cpu) -> Iterator[Rehearsed]:
         for case in cases:
             task.describe(case.describe())
             image = provision.images[case.stack.name]
-            job = libraries_job(image, cpu) | rehearsal_job(case, cpu)
+            job = rehearsal_job(case, libraries_job(image, cpu), cpu)
             outcome = run_job(runtime, image, worker, job, timeout_s=_TIMEOUT_S)
             found = _judged(case, outcome.answer)
             if outcome.answer["status"] != "verified" and not found.fix:
@@ -87,18 +87,28 @@ def rehearse(provision: Provision, cpu: Cpu) -> Iterator[Rehearsed]:
             yield found
 
 
+def rehearsal_job(case: Case, loading: LoadingJob, cpu: Cpu) -> LoadingJob:
+    """Of one rank's share. A copy has nothing to rehearse but its libraries."""
+    if not case.graph:
+        return loading
+    share = replace(case, batch=-(-case.batch // case.ranks), ranks=1, nodes=1)
+    step = network_job(loading["task"], share, BRIEF, cpu)
+    job: RehearsalJob = {**loading, **step, "device_memory": case.device.memory}
+    return job
+
+
 def _cases(plan: Plan) -> list[Case]:
     """Each different step once. A search stands for the batch or the settings that it starts at."""
     found: dict[object, Case] = {}
     for case in plan.cases:
-        if not case.device.is_gpu or isinstance(case.network, Program):
+        if not case.device.is_gpu or case.traits.is_users_own:
             continue
         mode = "standard" if case.mode == TUNED else case.mode
-        task = "network" if case.task == "largest-batch" else case.task
+        task = Case.task if case.traits.is_search else case.task
         for precision in precisions_in(case.precision):
             if not lack_of(precision, mode, case.stack, case.device):
                 own = replace(case, precision=precision, mode=mode, task=task, feed="resident")
-                found.setdefault((own.describe(), own.step), own)
+                found.setdefault(own.describe(), own)
     return list(found.values())
 
 
@@ -107,7 +117,7 @@ def _judged(case: Case, answer: Answer) -> Rehearsed:
     notes = list(answer.get("notes", ()))
     notes += ["only one rank's share was rehearsed, with no all-reduce"] if case.ranks > 1 else []
     reason, fix = answer.get("reason"), None
-    if need and memory and isinstance(case.network, Network):
+    if need and memory and case.graph:
         usable = answer.get("usable_share", 1) * memory
         if need > usable:
             reason = (

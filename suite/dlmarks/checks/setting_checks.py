@@ -8,8 +8,10 @@ from dlmarks.catalog.study import Timing
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import PRECISION_PROBE, TRAINING_PROBES, finding_of_failure
 from dlmarks.checks.trial import Trial, Untested
-from dlmarks.planning.settings import MODES, PRECISIONS, lack_of
+from dlmarks.dimensions import MODES, PRECISIONS
+from dlmarks.planning.settings import lack_of
 from dlmarks.running.worker_process import Answer
+from dlmarks.worker.messages import Options
 
 # Of the shipped networks, rounding shows most in its gradients.
 _SENSITIVE = ("googlenet", 8)
@@ -124,7 +126,7 @@ def _typical(trial: Trial, precision: str, mode: str, **changes: object) -> Answ
     return answer
 
 
-def _other_layout(answer: Answer) -> dict[str, str] | None:
+def _other_layout(answer: Answer) -> Options | None:
     return next((options for options in answer["other_options"] if "layout" in options), None)
 
 

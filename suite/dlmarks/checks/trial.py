@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dlmarks.catalog.subjects import Transfer
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import Prober
+from dlmarks.kinds.transfer.subject import Transfer
 from dlmarks.running.worker_process import Answer
 
 # In less, a framework would hardly have opened the GPU.

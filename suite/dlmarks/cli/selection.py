@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dlmarks.dimensions import SWEPT
+
 if TYPE_CHECKING:
     from dlmarks.hardware.machine import Machine
     from dlmarks.planning.plan import Plan
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 Handler = Callable[..., Any]
 _POSITIVE = click.IntRange(min=1)
 
-# Each is named after its field of the request.
+# Each is named after its field of the request, or after its dimension.
 _OPTIONS = (
     click.Option(
         ["--study", "study"],
@@ -97,18 +99,15 @@ _OPTIONS = (
         multiple=True,
         help="A batch size, in place of the study's. *",
     ),
-    click.Option(
-        ["--precision", "precisions"],
-        metavar="NAME",
-        multiple=True,
-        help="fp32, the default; tf32; or mixed with fp32, bf16 or fp16. *",
-    ),
-    click.Option(
-        ["--mode", "modes"],
-        metavar="NAME",
-        multiple=True,
-        help="standard, the default: PyTorch eager, tf.function, jax.jit. compiled: "
-        "torch.compile, XLA. *",
+    *(
+        click.Option(
+            [f"--{each.name}", each.name],
+            metavar="NAME" if each.choices else "N",
+            type=None if each.choices else _POSITIVE,
+            multiple=True,
+            help=f"{each.help} *",
+        )
+        for each in SWEPT
     ),
     click.Option(
         ["--tuned", "tuned"],
@@ -119,18 +118,6 @@ _OPTIONS = (
         ["--largest-batch/--no-largest-batch", "largest_batch"],
         default=None,
         help="Also search for the largest batch that fits; by default as the study says.",
-    ),
-    click.Option(
-        ["--step", "steps"],
-        metavar="NAME",
-        multiple=True,
-        help="forward, forward-backward or forward-backward-update, in place of the study's. *",
-    ),
-    click.Option(
-        ["--feed", "feeds"],
-        metavar="NAME",
-        multiple=True,
-        help="resident, or host to copy the input in every step. *",
     ),
     click.Option(
         ["--sustain", "sustain_s"],
@@ -211,7 +198,8 @@ def selecting_command(name: str, **settings: Any) -> Callable[[Handler], click.C
             from dlmarks.planning.request import Request
 
             fields = {str(option.name): options.pop(str(option.name)) for option in _OPTIONS}
-            return handler(Request(**fields), **options)
+            sweeps = {each.name: fields.pop(each.name) for each in SWEPT}
+            return handler(Request(**fields, sweeps=sweeps), **options)
 
         epilog = "Options marked * can be given more than once."
         command: click.Command = click.command(

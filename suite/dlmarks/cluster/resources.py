@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 
 from dlmarks.catalog.gpu_names import capability_named, gpu_named
-from dlmarks.catalog.graph import Network
-from dlmarks.catalog.subjects import Program
 from dlmarks.cluster.settings import SlurmSettings
 from dlmarks.cluster.slurm import Node
 from dlmarks.planning.plan import Case, Plan
@@ -85,10 +83,10 @@ def completed(
 
 
 def _memory_mb(case: Case) -> int:
-    if not isinstance(case.network, Network):
+    if not case.graph:
         return 2 * _MEMORY_FOR_A_FRAMEWORK_MB
-    size = _BYTES_PER_PARAMETER * case.network.parameters
-    activations = 0 if case.device.is_gpu else _BYTES_PER_MAC * case.network.macs * case.batch
+    size = _BYTES_PER_PARAMETER * case.graph.parameters
+    activations = 0 if case.device.is_gpu else _BYTES_PER_MAC * case.graph.macs * case.batch
     return _MEMORY_FOR_A_FRAMEWORK_MB + int((size + activations) / 1e6)
 
 
@@ -96,9 +94,9 @@ def _seconds(plan: Plan, cases: Sequence[Case], baseline_limit_s: float) -> floa
     """Generous: a job that times out costs a second wait in the queue."""
 
     def of(case: Case) -> float:
-        if isinstance(case.network, Program):
+        if case.traits.is_users_own:
             return plan.timing.processes * plan.timing.timeout_s
-        starts = _TRIES_OF_A_SEARCH if case.task == "largest-batch" else plan.timing.processes
+        starts = _TRIES_OF_A_SEARCH if case.traits.is_search else plan.timing.processes
         starts += _TRIES_OF_A_SEARCH if case.mode == TUNED else 0
         seconds = starts * (_SLOW_START_S + 2 * guessed_seconds(case, plan.timing))
         seconds += _COMPILING_S if case.mode != "standard" else 0

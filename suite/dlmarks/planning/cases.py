@@ -1,22 +1,38 @@
 """Crossing a study's subjects with its sweeps, on one device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
+from pathlib import Path
+from typing import Any, Protocol
 
+from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import ALL_THREADS, Study
-from dlmarks.catalog.subjects import Program
+from dlmarks.catalog.subject import Subject
+from dlmarks.dimensions import SWEPT
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.gpus import VisibleGpu
+from dlmarks.kind import KINDS, part_of
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case
-from dlmarks.planning.ranks import ALONE, Layout, layouts_for
+from dlmarks.planning.ranks import ALONE, Layout
 from dlmarks.planning.request import Request
 from dlmarks.planning.settings import TUNED, lack_of, tuned_precision
-from dlmarks.planning.stack_choice import Skipped
+from dlmarks.planning.stack_choice import Choice, Skipped
 from dlmarks.planning.subjects import Subjects, Sweep
+
+
+class Planning(Protocol):
+    """The module `planning` of a kind of measurement."""
+
+    def subjects(self, study: Study, folder: Path, quick: bool) -> Iterable[Subject]:
+        """Those that the study's file defines for this kind. `folder` is the file's."""
+
+    def cases(self, maker: "CaseMaker", device: Device, choice: Choice) -> Iterable[Case]:
+        """Its cases on one device, for which `choice` has the stacks."""
 
 
 @dataclass(frozen=True)
@@ -38,83 +54,66 @@ class CaseMaker:
                 cause="its affinity mask or cgroup quota sets that limit",
             )
 
-    def main(self, device: Device, stacks: Sequence[Stack]) -> Iterator[Case]:
-        layouts = layouts_for(device, self.request, self.study, self.gpus)
-        yield from self._timed(device, stacks, self._feeds, layouts)
-        yield from self._searches(device, stacks)
-        for transfer, stack in product(self.subjects.transfers, stacks):
-            case = Case(device, stack, transfer, 1, "fp32", "standard", self._threads(device)[0])
-            yield replace(case, task="transfer", step="copy")
+    def main(self, device: Device, choice: Choice) -> Iterator[Case]:
+        for task in KINDS:
+            planning: Planning = part_of(task, "planning")
+            yield from planning.cases(self, device, choice)
 
     def baseline(self, cpu: Device, stacks: Sequence[Stack]) -> Iterator[Case]:
-        """A CPU has no link to feed it through, so one feed is enough."""
-        cases = self._timed(cpu, stacks, self._feeds[:1], [ALONE])
-        return (replace(case, is_baseline=True) for case in cases)
+        cases = self.swept(cpu, stacks, [ALONE])
+        # A CPU has no link to feed it through, so one feed is enough.
+        return (replace(case, is_baseline=True) for case in cases if case.feed == self.first_feed)
 
-    def script(self, device: Device, stack: Stack, program: Program) -> Iterator[Case]:
-        for threads in self._threads(device)[: None if self.request.threads else 1]:
-            case = Case(device, stack, program, 1, "fp32", "standard", threads)
-            yield replace(case, task="script", step="script")
+    def stacks_for_study(self, choice: Choice) -> list[Stack]:
+        """Without any framework that only a script names."""
+        in_study = {Wanted.parse(entry).name for entry in self.study.frameworks}
+        is_chosen = self.request.frameworks or self.request.stacks
+        return [stack for stack in choice.stacks if is_chosen or stack.framework in in_study]
 
-    def _timed(
-        self,
-        device: Device,
-        stacks: Sequence[Stack],
-        feeds: Sequence[str],
-        layouts: Sequence[Layout],
+    def swept(
+        self, device: Device, stacks: Sequence[Stack], layouts: Sequence[Layout]
     ) -> Iterator[Case]:
+        """Each network at each of its batches, in every setting."""
         # Every rank has the same threads, however many there are, or no scaling would show.
-        counts = self._threads(device, max(layout.ranks_per_node for layout in layouts))
-        for layout, threads, feed, sweep in product(layouts, counts, feeds, self.subjects.sweeps):
+        counts = self.threads(device, max(layout.ranks_per_node for layout in layouts))
+        for layout, threads, sweep in product(layouts, counts, self.subjects.sweeps):
             # A study's own sweep over threads would multiply its sweep over batches.
             is_whole = self.request.threads or threads == counts[0]
             for batch in sweep.batches if is_whole else sweep.batches[:1]:
                 whole = batch * layout.ranks if self.request.scaling == "weak" else batch
-                for case in self._variants(device, stacks, sweep, whole, threads, feed):
+                for case in self.variants(device, stacks, sweep, whole, threads):
                     yield replace(case, ranks=layout.ranks, nodes=layout.nodes, gpus=layout.gpus)
 
-    def _searches(self, device: Device, stacks: Sequence[Stack]) -> Iterator[Case]:
-        # Where it ends by filling the host's memory, it must be asked for.
-        by_study = self.study.largest_batch and device.is_gpu and not device.shares_host_memory
-        by_default = by_study and not (self.quick or self.request.batches or self.request.tuned)
-        if by_default if self.request.largest_batch is None else self.request.largest_batch:
-            for sweep in self.subjects.sweeps:
-                start = (max(sweep.batches), self._threads(device)[0], self._feeds[0])
-                for case in self._variants(device, stacks, sweep, *start):
-                    yield replace(case, task="largest-batch", training_steps=None, curve=None)
-
-    def _variants(
-        self,
-        device: Device,
-        stacks: Sequence[Stack],
-        sweep: Sweep,
-        batch: int,
-        threads: int | None,
-        feed: str,
+    def variants(
+        self, device: Device, stacks: Sequence[Stack], sweep: Sweep, batch: int, threads: int | None
     ) -> Iterator[Case]:
-        request, workload = self.request, sweep.workload
-        training = workload.training if workload else None
-        steps = dict.fromkeys(request.steps or self.study.step)
-        settings = list(product(request.precisions, request.modes))
-        if request.tuned:
-            settings = [(tuned_precision(request.precisions), TUNED)]
-        for step, (precision, mode), stack in product(steps, settings, stacks):
-            if lack := lack_of(precision, mode, stack, device):
+        """One network at one batch, with every combination of the swept dimensions."""
+        training = sweep.workload.training if sweep.workload else None
+        curve = next(iter(sweep.workload.curve.items()), None) if sweep.workload else None
+        for values, stack in product(product(*self._values.values()), stacks):
+            settings = dict(zip(self._values, values, strict=True))
+            case = Case(device, stack, sweep.network, batch, threads=threads, **settings)
+            if lack := lack_of(case.precision, case.mode, stack, device):
                 self.skipped[Skipped(stack.framework, device.name, lack)] = None
                 continue
-            yield Case(
-                *(device, stack, sweep.network, batch, precision, mode, threads),
-                step=step,
-                feed=feed,
-                training_steps=training.steps_at(batch) if training and step != "forward" else None,
-                curve=next(iter(workload.curve.items()), None) if workload else None,
-            )
+            steps = training.steps_at(batch) if training and case.step != "forward" else None
+            yield replace(case, training_steps=steps, curve=curve)
 
     @property
-    def _feeds(self) -> list[str]:
-        return list(dict.fromkeys(self.request.feeds or self.study.feed))
+    def first_feed(self) -> str:
+        return str(self._values["feed"][0])
 
-    def _threads(self, device: Device, ranks: int = 1) -> list[int | None]:
+    @cached_property
+    def _values(self) -> dict[str, list[Any]]:
+        asked = self.request.sweeps
+        values = {
+            d.name: [*dict.fromkeys(asked.get(d.name) or self.study.values_of(d))] for d in SWEPT
+        }
+        if self.request.tuned:
+            values |= {"precision": [tuned_precision(asked.get("precision", ()))], "mode": [TUNED]}
+        return values
+
+    def threads(self, device: Device, ranks: int = 1) -> list[int | None]:
         """Of a study's counts the largest comes first, and those beyond the cores are dropped."""
         if device.is_gpu:
             return [None]

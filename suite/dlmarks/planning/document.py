@@ -6,13 +6,14 @@ from typing import Any
 
 from tabulate import tabulate
 
-from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
+from dlmarks.catalog.tolerances import tolerance_of
+from dlmarks.dimensions import dimensions_of
+from dlmarks.kind import KINDS, traits_of
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import lack_of, precisions_in
 from dlmarks.progress import count_of, format_duration
-from dlmarks.running.tolerances import tolerance_of
 
 FORMAT_VERSION = 1
 
@@ -44,18 +45,11 @@ def plan_document(plan: Plan) -> dict[str, Any]:
                 "framework": case.stack.framework,
                 "network": case.network.name,
                 "batch": case.batch,
-                "precision": case.precision,
-                "mode": case.mode,
-                "step": case.step,
-                "feed": case.feed,
-                "threads": case.threads,
-                "ranks": case.ranks,
-                "nodes": case.nodes,
+                **dimensions_of(case),
                 "baseline": case.is_baseline,
-                "task": case.task,
                 "label": plan.request.label,
-                "parameters": getattr(case.network, "parameters", None),
-                "macs": getattr(case.network, "macs", None),
+                "parameters": case.network.facts.parameters,
+                "macs": case.network.facts.macs,
                 "limits": _limits(case),
             }
             for case in plan.cases
@@ -68,10 +62,10 @@ def plan_document(plan: Plan) -> dict[str, Any]:
 
 def _limits(case: Case) -> dict[str, Any] | None:
     """Where the precision is still to be chosen, those of the roughest that may be."""
-    if not isinstance(case.network, Network):
+    if not case.graph:
         return None
     each = (
-        tolerance_of(precision, on_gpu=case.device.is_gpu, network=case.network)
+        tolerance_of(precision, on_gpu=case.device.is_gpu, network=case.graph)
         for precision in precisions_in(case.precision)
         if not lack_of(precision, "standard", case.stack, case.device)
     )
@@ -110,7 +104,7 @@ def plan_text(plan: Plan) -> str:
 
 
 def _what_is_timed(plan: Plan) -> Iterator[str]:
-    timed = [case for case in plan.cases if case.task == "network"]
+    timed = [case for case in plan.cases if case.traits.is_averaged]
     steps, feeds = (dict.fromkeys(getattr(c, name) for c in timed) for name in ("step", "feed"))
     if timed:
         yield f"Timed step: {', '.join(steps)}. Input: {', '.join(feeds)}."
@@ -121,13 +115,10 @@ def _what_is_timed(plan: Plan) -> Iterator[str]:
         counts = ", ".join(dict.fromkeys(str(case.ranks) for case in timed if not case.is_baseline))
         where = f"on up to {plan.nodes} nodes" if plan.nodes > 1 else "on one node"
         yield f"Ranks: {counts}, {where}, with {plan.request.scaling} scaling."
-    for task, title in (
-        ("largest-batch", "Largest batch"),
-        ("transfer", "Copies"),
-        ("script", "Scripts"),
-    ):
-        if names := dict.fromkeys(case.network.name for case in plan.cases if case.task == task):
-            yield f"{title}: {', '.join(names)}"
+    for task in KINDS:
+        names = dict.fromkeys(case.network.name for case in plan.cases if case.task == task)
+        if names and not traits_of(task).is_averaged:
+            yield f"{traits_of(task).title}: {', '.join(names)}"
 
 
 def _passed_over(plan: Plan) -> Iterator[str]:

@@ -2,55 +2,56 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing
-from dlmarks.catalog.subjects import Program, Subject
+from dlmarks.catalog.subject import Subject
+from dlmarks.dimensions import SWEPT, Dimensions, dimensions_of, phrases_of
 from dlmarks.errors import DlmarksError
 from dlmarks.planning.devices import Device
 from dlmarks.planning.request import Request
 from dlmarks.planning.settings import ANY_PRECISION, TUNED, precisions_in
 from dlmarks.planning.stack_choice import PassedOver, Skipped, caution_for
 from dlmarks.program import program_name
-from dlmarks.results.records import Task
 
 
 @dataclass(frozen=True)
-class Case:
+class _Place:
     device: Device
     stack: Stack
-    # Or the transfer or script that stands in a network's place.
+    # Or the subject that stands in a network's place.
     network: Subject
+    # Of all the ranks together.
     batch: int
-    precision: str
-    mode: str
-    # None on a GPU, where it is no part of what is measured.
-    threads: int | None
+
+
+@dataclass(frozen=True)
+class Case(Dimensions, _Place):
+    _: KW_ONLY
     # Timed only to give a GPU its speedups.
     is_baseline: bool = False
-    step: str = "forward-backward"
-    feed: str = "resident"
-    task: Task = "network"
     # The length of the whole training that this is a step of.
     training_steps: int | None = None
     # The axis and position of its point on a curve through several networks.
     curve: tuple[str, float] | None = None
-    # `batch` is that of all the ranks together, and `threads` each one's own.
-    ranks: int = 1
-    nodes: int = 1
     # The UUIDs of this node's GPUs, where it has several.
     gpus: tuple[str, ...] = ()
     # Settings of the framework's own, which a search for the fastest has tried or chosen.
     options: Mapping[str, str | bool] = field(default_factory=dict)
 
     @property
+    def graph(self) -> Network | None:
+        """The network that it runs, if it runs one."""
+        return self.network if isinstance(self.network, Network) else None
+
+    @property
     def aims_at_target(self) -> bool:
         """Whether it gets further processes if its interval is too wide."""
-        return self.task in ("network", "transfer") and not self.is_baseline
+        return self.traits.is_timing and not self.is_baseline
 
     @property
     def ranks_per_node(self) -> int:
@@ -68,14 +69,9 @@ class Case:
     def describe(self) -> str:
         threads = f" x{self.threads}" if self.threads else ""
         words = [f"{self.device.name}{threads}", self.stack.name, self.network.name]
-        words += [f"b{self.batch}"] if self.task == "network" else []
-        words += [self.precision] if self.precision != "fp32" and self.mode != TUNED else []
-        words += [self.mode] if self.mode != "standard" else []
-        words += [f"{self.ranks} ranks"] if self.ranks > 1 else []
-        words += [f"on {self.nodes} nodes"] if self.nodes > 1 else []
-        words += [self.task] if self.task == "largest-batch" else []
-        words += ["forward"] if self.step == "forward" else []
-        return " ".join(words + (["host-fed"] if self.feed == "host" else []))
+        words += [f"b{self.batch}"] if self.traits.has_batch and not self.traits.is_search else []
+        unsaid = ["threads", "precision"] if self.mode == TUNED else ["threads"]
+        return " ".join(words + phrases_of(self, *unsaid))
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,7 @@ class Plan:
         return [subject for subject in self.subjects if isinstance(subject, Network)]
 
     def processes_of(self, case: Case) -> int:
-        return 1 if case.task == "largest-batch" else self.timing.processes
+        return 1 if case.traits.is_search else self.timing.processes
 
     @property
     def devices(self) -> list[Device]:
@@ -140,33 +136,32 @@ class Plan:
             words += ["--python", request.python, "--framework", case.stack.framework]
         else:
             words += ["--runtime", runtime]
-            is_scripts_own = isinstance(subject, Program) and not subject.runs_in_frameworks
-            words += [] if is_scripts_own else ["--stack", name_or_path(case.stack.path)]
+            is_chosen = subject.frameworks(self.study.frameworks)
+            words += ["--stack", name_or_path(case.stack.path)] if is_chosen else []
             words += ["--base", request.base] if request.base and runtime != "native" else []
         words += ["--study", name_or_path(self.study_path)]
-        if isinstance(subject, Network):
-            words += ["--network", name_or_path(subject.path), "--batch", str(case.batch)]
-            words += _setting_options(case)
-            words += ["--step", case.step] if (case.step,) != self.study.step else []
-            words += ["--feed", case.feed] if (case.feed,) != self.study.feed else []
+        words += ["--network", name_or_path(subject.own_file) if subject.own_file else subject.name]
+        if case.traits.has_batch:
+            words += ["--batch", str(case.batch), *self._sweep_options(case)]
             is_swept = case.device.is_gpu and self.study.ranks
             words += ["--ranks", str(case.ranks)] if case.ranks > 1 or is_swept else []
             words += ["--nodes", str(case.nodes)] if case.nodes > 1 else []
-            words += ["--largest-batch"] if case.task == "largest-batch" else []
-        else:
-            words += ["--network", subject.name]
+        words += [case.traits.flag] if case.traits.flag else []
         words += ["--threads", str(case.threads)] if case.threads else ["--no-cpu-baseline"]
         words += [f"--label={request.label}"] if request.label else []
         words += ["--sustain", f"{request.sustain_s:g}"] if request.sustain_s else []
         return shlex.join([*words, *(["--quick"] if self.quick else ["--repeats", "1"])])
 
-
-def _setting_options(case: Case) -> list[str]:
-    if case.mode == TUNED:
-        listed = precisions_in(case.precision) if case.precision != ANY_PRECISION else []
-        return ["--tuned", *(f"--precision={name}" for name in listed)]
-    words = ["--precision", case.precision] if case.precision != "fp32" else []
-    return words + (["--mode", case.mode] if case.mode != "standard" else [])
+    def _sweep_options(self, case: Case) -> list[str]:
+        words, values = [], dimensions_of(case)
+        if case.mode == TUNED:
+            listed = precisions_in(case.precision) if case.precision != ANY_PRECISION else []
+            words = ["--tuned", *(f"--precision={name}" for name in listed)]
+            del values["precision"], values["mode"]
+        for each in SWEPT:
+            if each.name in values and (values[each.name],) != self.study.values_of(each):
+                words += [f"--{each.name}", str(values[each.name])]
+        return words
 
 
 def name_or_path(recipe: Path) -> str:

@@ -23,7 +23,6 @@ from dlmarks.planning.devices import (
 )
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.request import Request
-from dlmarks.planning.script_stacks import require_runtime, stacks_for
 from dlmarks.planning.stack_choice import (
     Choice,
     Libraries,
@@ -53,24 +52,12 @@ def make_plan(request: Request, machine: Machine, prefer: Preference = _no_prefe
     subjects = subjects_of(request, study, study_path, quick)
     maker = CaseMaker(request, study, subjects, machine.cpu, quick, machine.survey.gpus)
     frameworks = _asked(request, study) or (() if named_stacks else _frameworks(study, subjects))
-    in_study = {Wanted.parse(entry).name for entry in study.frameworks}
     choices = _stacks(request, frameworks, devices, named_stacks, machine, prefer)
 
-    cases: list[Case] = []
-    for device, choice in choices.items():
-        # A framework that only a script names is not for the study's networks.
-        is_chosen = request.frameworks or named_stacks
-        cases += maker.main(
-            device, [s for s in choice.stacks if is_chosen or s.framework in in_study]
-        )
-        for program in subjects.programs:
-            require_runtime(program, request)
-            own = stacks_for(program, device, choice.stacks)
-            choice.skipped += own.skipped
-            cases += [case for s in own.stacks for case in maker.script(device, s, program)]
+    cases = [case for device, choice in choices.items() for case in maker.main(device, choice)]
     distinct([case.stack for case in cases], "stacks")
     if request.cpu_baseline and all(device.is_gpu for device in devices):
-        used = distinct([case.stack for case in cases if case.task == "network"], "stacks")
+        used = distinct([case.stack for case in cases if case.traits.is_averaged], "stacks")
         cases += maker.baseline(cpu_device(machine), used)
     needs_sif = any(c.nodes > 1 or (c.stack.image or "").startswith("/") for c in cases)
     if request.runtime == "auto" and needs_sif:
@@ -117,11 +104,8 @@ def _asked(request: Request, study: Study) -> tuple[str, ...]:
 
 def _frameworks(study: Study, subjects: Subjects) -> tuple[str, ...]:
     """Those whose containers the study needs."""
-    wanted = [*study.frameworks] if subjects.sweeps or subjects.transfers else []
-    for program in subjects.programs:
-        if program.runs_in_frameworks:
-            wanted += program.script.frameworks or study.frameworks
-    return tuple(dict.fromkeys(wanted))
+    everything = [*(sweep.network for sweep in subjects.sweeps), *subjects.others]
+    return tuple(dict.fromkeys(f for s in everything for f in s.frameworks(study.frameworks)))
 
 
 def _named_stacks(request: Request) -> list[Stack]:

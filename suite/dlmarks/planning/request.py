@@ -1,15 +1,15 @@
 """What the user asked for, before it meets the catalogue or the machine."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from dlmarks.catalog.framework import Wanted
-from dlmarks.catalog.study import FEEDS, STEPS
 from dlmarks.catalog.versions import version_key
+from dlmarks.dimensions import SWEPT
 from dlmarks.errors import DlmarksError, unknown_name
 from dlmarks.hardware.python_environment import locate_python
-from dlmarks.planning.settings import MODES, PRECISIONS
 
 RUNTIMES = ("auto", "docker", "apptainer", "singularity", "podman", "native")
 SCALINGS = ("strong", "weak")
@@ -27,8 +27,8 @@ class Request:
     stacks: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
     batches: tuple[int, ...] = ()
-    precisions: tuple[str, ...] = ()
-    modes: tuple[str, ...] = ()
+    # The values given to the flag of each swept dimension, by its name.
+    sweeps: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     threads: tuple[int, ...] = ()
     repeats: int | None = None
     quick: bool = False
@@ -36,8 +36,6 @@ class Request:
     cuda: tuple[str, ...] = ()
     cudnn: tuple[str, ...] = ()
     common_with: tuple[str, ...] = ()
-    steps: tuple[str, ...] = ()
-    feeds: tuple[str, ...] = ()
     label: str | None = None
     sustain_s: float | None = None
     # None leaves it to the study.
@@ -88,7 +86,7 @@ class Request:
                 "--largest-batch needs fixed settings",
                 fix="give --precision and --mode, not --tuned",
             )
-        if self.tuned and self.modes:
+        if self.tuned and self.sweeps.get("mode"):
             raise DlmarksError("--tuned chooses the mode", fix="drop --mode or --tuned")
         drivers = [self.driver, *(name.partition("@")[2] for name in self.common_with)]
         _require_versions("driver", filter(None, drivers), "535.54.03")
@@ -101,12 +99,12 @@ class Request:
             runtime="native" if self.python else runtime.replace("singularity", "apptainer"),
             python=locate_python(self.python) if self.python else None,
             frameworks=tuple(dict.fromkeys(str(Wanted.parse(f)) for f in self.frameworks)),
-            precisions=_known("precision", self.precisions, PRECISIONS)
-            or PRECISIONS[: None if self.tuned else 1],
-            steps=_known("step", self.steps, STEPS),
-            feeds=_known("feed", self.feeds, FEEDS),
+            sweeps={
+                each.name: _known(each.name, given, each.choices) if each.choices else given
+                for each in SWEPT
+                if (given := self.sweeps.get(each.name))
+            },
             scaling=_known("scaling", (self.scaling,), SCALINGS)[0],
-            modes=_known("mode", self.modes, MODES) or MODES[: 0 if self.tuned else 1],
         )
 
 

@@ -2,10 +2,9 @@
 
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.versions import at_least
+from dlmarks.dimensions import PRECISIONS
 from dlmarks.planning.devices import Device
 
-PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
-MODES = ("standard", "compiled")
 # The mode of a case whose settings are searched for. Its precision lists those to try.
 TUNED = "tuned"
 ANY_PRECISION = "any"

@@ -9,12 +9,14 @@ from dlmarks.catalog.graph import Network, load_network
 from dlmarks.catalog.lookup import find_network, locate, shipped
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Workload
-from dlmarks.catalog.subjects import Program, Subject, Transfer, transfers_of
+from dlmarks.catalog.subject import Subject
 from dlmarks.catalog.yaml_file import YamlFile
 from dlmarks.errors import DlmarksError, unknown_name
+from dlmarks.kind import KINDS, part_of
 from dlmarks.planning.request import Request
 
 Named = TypeVar("Named", Stack, Network)
+Own = TypeVar("Own", bound=Subject)
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,18 @@ class Sweep:
 @dataclass(frozen=True)
 class Subjects:
     sweeps: list[Sweep]
-    transfers: list[Transfer]
-    programs: list[Program]
+    # Those that are no networks.
+    others: list[Subject]
+
+    def of_type(self, wanted: type[Own]) -> list[Own]:
+        return [subject for subject in self.others if isinstance(subject, wanted)]
 
 
 def subjects_of(request: Request, study: Study, study_path: Path, quick: bool) -> Subjects:
     listed = [_listed_network(study, index, study_path) for index in range(len(study.workloads))]
     own: list[Subject] = [
         *distinct(listed, "networks"),
-        *transfers_and_programs(study, study_path.parent, quick),
+        *other_subjects(study, study_path.parent, quick),
     ]
     by_name = {subject.name: subject for subject in own}
     if twice := [subject.name for subject in own if by_name[subject.name] is not subject]:
@@ -53,19 +58,12 @@ def subjects_of(request: Request, study: Study, study_path: Path, quick: bool) -
         batches = [batch for entry in entries for batch in entry.batches or [network.batch]]
         unique = tuple(dict.fromkeys(forced or batches or [network.batch]))
         sweeps.append(Sweep(network, unique, entries[0] if entries else None))
-    return Subjects(
-        sweeps,
-        [subject for subject in chosen if isinstance(subject, Transfer)],
-        [subject for subject in chosen if isinstance(subject, Program)],
-    )
+    return Subjects(sweeps, [subject for subject in chosen if not isinstance(subject, Network)])
 
 
-def transfers_and_programs(study: Study, folder: Path, quick: bool) -> list[Subject]:
-    """`folder` holds the scripts' files."""
-    return [
-        *(transfer for size in dict.fromkeys(study.transfers) for transfer in transfers_of(size)),
-        *(Program(s, (quick and s.quick_command) or s.command, folder) for s in study.scripts),
-    ]
+def other_subjects(study: Study, folder: Path, quick: bool) -> list[Subject]:
+    """Those that the study itself defines. `folder` holds any files that they name."""
+    return [s for task in KINDS for s in part_of(task, "planning").subjects(study, folder, quick)]
 
 
 def _named(name: str, own: dict[str, Subject]) -> Subject:

@@ -4,11 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-from dlmarks.catalog.graph import Network
 from dlmarks.catalog.lookup import locate
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import stack_of_image
-from dlmarks.catalog.subjects import Program
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, link_or_copy, staged, write_atomically
 from dlmarks.images import packages
@@ -99,24 +97,19 @@ class SifFiles(Apptainer):
         for workload in plan.study.workloads:
             inside(locate("network", workload.network, plan.study_path.parent))
         for subject in plan.subjects:
-            if isinstance(subject, Program):
-                for path in subject.files().values():
-                    inside(path)
+            kept = {path: inside(path) for path in subject.files().values()}
             if request.networks:
                 arguments += [
                     "--network",
-                    inside(subject.path) if isinstance(subject, Network) else subject.name,
+                    kept[subject.own_file] if subject.own_file else subject.name,
                 ]
         for reference in (cache_path(network, self.home) for network in plan.networks):
             if reference.exists():
                 link_or_copy(reference, folder / "home" / reference.relative_to(self.home.root))
-        for option, values in {
-            "batch": request.batches,
-            "step": request.steps,
-            "feed": request.feeds,
-        }.items():
+        swept = {"batch": request.batches, "threads": request.threads, **request.sweeps}
+        for option, values in swept.items():
             arguments += [f"--{option}={value}" for value in values]
-        return arguments + ["--quick"] * request.quick
+        return arguments + ["--quick"] * request.quick + ["--tuned"] * request.tuned
 
     def _build_in(self, folder: Path, source: str, doing: str) -> None:
         output, command = (

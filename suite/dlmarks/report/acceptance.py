@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from dlmarks.dimensions import dimensions_of
 from dlmarks.errors import DlmarksError
 from dlmarks.planning.devices import CPU
 from dlmarks.progress import count_of
@@ -81,12 +82,12 @@ def _judge(
 
 
 def _is_timing(cell: Cell) -> bool:
-    return cell.setting.task in ("network", "transfer") and cell.status != "unsupported"
+    return cell.setting.traits.is_timing and cell.status != "unsupported"
 
 
 def _case(cell: Cell) -> Case:
     setting = cell.setting
-    work = (setting.work, setting.threads, setting.ranks, setting.nodes)
+    work = tuple(dimensions_of(setting).values())
     return (setting.catalogued_device, cell.software.framework, cell.workload, work)
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.lookup import gpu_of_model
+from dlmarks.dimensions import WORK, Dimensions
 from dlmarks.report.conditions import NO_READINGS, Readings
 from dlmarks.report.estimates import Estimate
 from dlmarks.report.extras import NO_EXTRAS, Extras, Metric
@@ -12,8 +14,8 @@ from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What cells must share to stand in one table and be averaged."""
+class _SettingArguments:
+    """In their public order. A later dimension follows them, so it is not listed here."""
 
     device: str
     model: str | None = None
@@ -40,8 +42,12 @@ class Setting:
     card: str | None = None
     # The hosts that Slurm dealt one run's cases out to. They fill one table together.
     pool: str | None = None
-    # That its ranks are spread over.
     nodes: int = 1
+
+
+@dataclass(frozen=True)
+class Setting(Dimensions, _SettingArguments):
+    """What cells must share to stand in one table and be averaged."""
 
     @property
     def catalogued_device(self) -> str:
@@ -56,9 +62,9 @@ class Setting:
         return (self.host or self.source, self.device, self.model, self.label)
 
     @property
-    def work(self) -> tuple[str, ...]:
+    def work(self) -> tuple[Any, ...]:
         """Times can be compared only where this is equal."""
-        return (self.precision, self.mode, self.step, self.feed, self.task)
+        return tuple(getattr(self, name) for name in WORK)
 
 
 @dataclass(frozen=True)
@@ -136,7 +142,9 @@ class Cell:
     @property
     def is_sound(self) -> bool:
         """Whether it went as well as it can, which for a script is short of being verified."""
-        return self.counts or (self.setting.task == "script" and self.ms is not None)
+        return self.counts or self.status == (
+            "unverified" if self.setting.traits.is_users_own else "verified"
+        )
 
 
 @dataclass(frozen=True)

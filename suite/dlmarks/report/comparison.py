@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from dlmarks.dimensions import NAMES
 from dlmarks.errors import DlmarksError
 from dlmarks.report.cells import Cell, Source
 from dlmarks.report.estimates import Estimate, geometric_mean, ratio
@@ -21,9 +22,8 @@ _KEYS: Sequence[Key] = (
         c.setting.catalogued_device.casefold(),
         c.software.framework,
         c.workload,
-        c.setting.work,
-        c.setting.ranks,
-        c.setting.nodes,
+        # Another host may have other cores.
+        *(getattr(c.setting, name) for name in NAMES if name != "threads"),
     ),
     lambda c: c.software.version,
     lambda c: c.software,

@@ -118,8 +118,8 @@ def trust(report: Report) -> list[str]:
     cells = report.cells
     statuses = Counter(cell.status for cell in cells)
     sentences = []
-    networks = [cell for cell in cells if cell.setting.task in ("network", "largest-batch")]
-    if scripts := sum(cell.setting.task == "script" for cell in cells):
+    networks = [cell for cell in cells if cell.setting.traits.has_batch]
+    if scripts := sum(cell.setting.traits.is_users_own for cell in cells):
         sentences.append(f"Unverified, from scripts: {count_of(scripts, 'cell')}.")
     if measured := sum(bool(cell.run) or cell.status == "verified" for cell in networks):
         verified = sum(cell.status == "verified" for cell in networks)

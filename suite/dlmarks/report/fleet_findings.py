@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from dlmarks.dimensions import phrases_of
 from dlmarks.progress import count_of, first_of
 from dlmarks.report.fleet import LEAST_FOR_OUTLIERS, Fleet, Standing, unit_name
 from dlmarks.report.model import Report
@@ -36,10 +37,9 @@ def fleet_title(fleet: Fleet) -> str:
     setting = fleet.setting
     details = [
         setting.label,
-        "copies" if setting.task == "transfer" else None,
+        None if setting.traits.is_averaged else setting.traits.title.lower(),
         count_of(setting.threads, "thread") if setting.threads else None,
-        setting.step if setting.step == "forward" else None,
-        "fed from the host" if setting.feed == "host" else None,
+        *phrases_of(setting, "threads"),
     ]
     units = "GPUs" if fleet.standings[0].grid.setting.card else "nodes"
     return ", ".join(filter(None, [f"{setting.device} {units}", *details]))

@@ -6,22 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
+from dlmarks.dimensions import WORK
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
-_TELLING = (
-    "host",
-    "card",
-    "label",
-    "threads",
-    "precision",
-    "mode",
-    "step",
-    "feed",
-    "runtime",
-    "driver",
-    "source",
-)
+_TELLING = ("host", "card", "label", "threads", *WORK, "runtime", "driver", "source")
 _QUALIFIERS = (*_TELLING, *(f.name for f in fields(Setting) if f.name not in _TELLING))
 
 

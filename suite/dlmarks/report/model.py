@@ -37,7 +37,11 @@ class Report:
 
     @cached_property
     def fleets(self) -> list[Fleet]:
-        return fleets_of([*self.grids, *self.grids_for("transfer")])
+        return fleets_of(self.timing_grids)
+
+    @property
+    def timing_grids(self) -> list[Grid]:
+        return [grid for grid in (*self.grids, *self.other_grids) if grid.setting.traits.is_timing]
 
     @property
     def is_fleet_check(self) -> bool:
@@ -65,7 +69,7 @@ class Report:
 
     @cached_property
     def _without_batch(self) -> set[Workload]:
-        grids = (*self.grids_for("transfer"), *self.grids_for("script"))
+        grids = (grid for grid in self.other_grids if not grid.setting.traits.has_batch)
         return {workload for grid in grids for workload in grid.columns}
 
 
@@ -77,7 +81,7 @@ def load_report(
     """Each source is a run folder, a CSV file or `published:NAME`."""
     loaded = load_sources([sources] if isinstance(sources, str | Path) else sources)
     all_grids = grids_of(loaded)
-    grids = [grid for grid in all_grids if grid.setting.task == "network"]
+    grids = [grid for grid in all_grids if grid.setting.traits.is_averaged]
     notes = [note for source in loaded for note in source.notes]
     matchups = []
     for grid, baselines in choose_baselines(grids, baseline, notes).items():
@@ -97,7 +101,7 @@ def load_report(
         warnings=_warnings(loaded, matchups),
         notes=notes,
         titles={name: title for source in loaded[::-1] for name, title in source.titles.items()},
-        other_grids=[grid for grid in all_grids if grid.setting.task != "network"],
+        other_grids=[grid for grid in all_grids if not grid.setting.traits.is_averaged],
         verdicts=judge_sources(loaded, expectation) if expectation else [],
     )
 

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from dlmarks.dimensions import Dimensions
 from dlmarks.files import json_sha256
+from dlmarks.kind import known_task
 
 FORMAT_VERSION = 1
 
@@ -19,8 +21,6 @@ Status = Literal[
     "unsupported",
     "failed",
 ]
-# What a case does: time a network, search for its largest batch, time a copy, or run a script.
-Task = Literal["network", "largest-batch", "transfer", "script"]
 # The arithmetic of each timed step, counting a backward pass as two forward ones.
 FORWARD_PASSES = {"forward": 1, "forward-backward": 3, "forward-backward-update": 3}
 # The label of a GPU's cases while the other GPUs of its node are at work too.
@@ -36,9 +36,7 @@ class Stored(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
 
 
-class CaseKey(Stored):
-    """A dimension added later needs a default that describes all the cases before it."""
-
+class CaseKey(Stored, Dimensions):  # type: ignore[misc]  # Stored is frozen too
     host: str
     device: str
     runtime: str
@@ -46,14 +44,8 @@ class CaseKey(Stored):
     network: str
     batch: int
     label: str | None = None
-    precision: str = "fp32"
-    mode: str = "standard"
-    step: str = "forward-backward"
-    feed: str = "resident"
-    threads: int | None = None
-    ranks: int = 1
-    task: Task = "network"
-    nodes: int = 1
+
+    _task_is_known = pydantic.field_validator("task")(known_task)
 
     @property
     def id(self) -> str:
@@ -226,7 +218,7 @@ class Record(Stored):
     # What the second counts: allocated, reserved, compiled or since-start. None is the last.
     device_memory_method: str | None = None
     telemetry: Telemetry | None = None
-    # What a script printed.
+    # Results other than times, such as what a script printed.
     metrics: list[Metric] = []
     # The batch that a search ended at, and that the samples are of.
     found_batch: int | None = None
@@ -235,7 +227,7 @@ class Record(Stored):
 
     @pydantic.model_validator(mode="after")
     def _timed_status_has_samples(self) -> "Record":
-        if (self.status in TIMED) != (self.step is not None):
+        if (self.status in TIMED) != bool(self.step or self.metrics):
             raise ValueError(f"the status {self.status} does not fit the samples")
         return self
 

@@ -80,7 +80,7 @@ class Part:
 
     def is_finished(self, key: CaseKey) -> bool:
         statuses = [record.status for record in self.history(key).latest.values()]
-        planned = 1 if key.task == "largest-batch" else self.manifest.processes
+        planned = 1 if key.traits.is_search else self.manifest.processes
         if any(status not in TIMED + RETRIED for status in statuses):
             return True
         return sum(status in TIMED for status in statuses) >= planned

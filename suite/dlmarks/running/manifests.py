@@ -4,11 +4,10 @@ import platform
 import uuid
 from dataclasses import asdict
 from datetime import datetime, timezone
-from typing import Any
 
-from dlmarks.catalog.graph import Network
-from dlmarks.catalog.subjects import Program, Subject
-from dlmarks.files import file_sha256, json_sha256
+from dlmarks.catalog.graph import SEED
+from dlmarks.catalog.subject import Subject
+from dlmarks.dimensions import dimensions_of
 from dlmarks.hardware.machine import Machine
 from dlmarks.images.recipe import render
 from dlmarks.planning.document import stack_summary
@@ -17,8 +16,7 @@ from dlmarks.program import program_version
 from dlmarks.results import records
 from dlmarks.results.records import CaseKey, Manifest
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.jobs import timing_budgets
-from dlmarks.running.references import SEED, fingerprint
+from dlmarks.running.job_parts import timing_budgets
 
 
 def now() -> str:
@@ -33,15 +31,8 @@ def case_key(case: Case, plan: Plan, machine: Machine, runtime: str) -> CaseKey:
         stack=case.stack.name,
         network=case.network.name,
         batch=case.batch,
-        precision=case.precision,
-        mode=case.mode,
-        step=case.step,
-        feed=case.feed,
-        threads=case.threads,
-        ranks=case.ranks,
-        nodes=case.nodes,
         label=plan.request.label,
-        task=case.task,
+        **dimensions_of(case),
     )
 
 
@@ -115,26 +106,20 @@ def describe_run(
 
 
 def _subject_info(subject: Subject) -> records.NetworkInfo:
-    facts: dict[str, Any] = {"parameters": None, "macs": None}
-    if isinstance(subject, Network):
-        facts = {name: getattr(subject, name) for name in ("parameters", "macs", "tokens")}
-        digest = fingerprint(subject)
-    elif isinstance(subject, Program):
-        files = {name: file_sha256(path) for name, path in subject.files().items()}
-        digest = json_sha256([subject.script.model_dump(), subject.command, files])
-    else:
-        facts["bytes"], digest = subject.bytes, json_sha256(asdict(subject))
-    return records.NetworkInfo(name=subject.name, title=subject.title, graph_hash=digest, **facts)
+    return records.NetworkInfo(
+        name=subject.name,
+        title=subject.title,
+        graph_hash=subject.fingerprint(),
+        **subject.facts._asdict(),
+    )
 
 
 def keep_inputs(plan: Plan, folder: RunFolder) -> None:
     """So that the run still says what it was after the recipes have moved on."""
     folder.keep_input("study.yaml", plan.study_path)
-    for network in plan.networks:
-        folder.keep_input(f"networks/{network.name}.yaml", network.path)
-    for program in (subject for subject in plan.subjects if isinstance(subject, Program)):
-        for name, path in program.files().items():
-            folder.keep_input(f"scripts/{name}", path)
+    for subject in plan.subjects:
+        for name, path in subject.files().items():
+            folder.keep_input(name, path)
     for stack in (stack for stack in plan.stacks if stack.is_locked):
         folder.keep_input(f"stacks/{stack.name}.yaml", stack.path)
         folder.keep_input(f"stacks/{stack.name}.lock", stack.lock_path)

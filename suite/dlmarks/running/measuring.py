@@ -5,9 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from dlmarks.catalog.graph import Network
+from dlmarks.catalog.graph import SEED
 from dlmarks.catalog.study import Timing
 from dlmarks.files import file_sha256
 from dlmarks.hardware.cpu import stolen_seconds
@@ -15,26 +14,19 @@ from dlmarks.hardware.machine import Machine
 from dlmarks.planning.plan import Case
 from dlmarks.progress import count_of, format_duration
 from dlmarks.report.numbers import significant
-from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record, Verification
+from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.running.attempts import Attempts, Inherited
-from dlmarks.running.jobs import tolerance_for
 from dlmarks.running.manifests import case_key, now
 from dlmarks.running.provisioning import Provision
-from dlmarks.running.references import SEED
 from dlmarks.running.second_stage import further_processes
-from dlmarks.running.tuning import with_settings
+from dlmarks.running.worker_process import Answer
+from dlmarks.worker.messages import Json
 
 # These only weight the estimate of the time left; the finished processes set its scale.
 _GUESSED_START_S = 8
 _GUESSED_MACS_PER_THREAD_S = 3e10
 _FORWARD_PASSES_IN_A_SLOW_CASE = 12
-
-_MEASURED_FIELDS = (
-    *("status", "reason", "cause", "fix", "parameters", "first_step_ms", "step", "forward"),
-    *("peak_memory", "device_memory", "telemetry", "metrics", "found_batch", "local_step"),
-    *("extra_work", "had_cache", "options", "tuning", "ceilings", "device_memory_method"),
-)
 
 
 @dataclass(frozen=True)
@@ -118,10 +110,12 @@ class Measurer:
         cpus = self.machine.cpu.allowed[: case.cpus_per_node]
         stolen_before = stolen_seconds(cpus)
         key = self._key(case)
-        outcome = self.attempts.make(case, timeout_s, self._inherited(key))
+        earlier = tuple(self.folder.history(key).latest.values())
+        outcome = self.attempts.make(case, timeout_s, Inherited(self.caches / key.id, earlier))
         answer, wall_s = outcome.answer, time.monotonic() - clock
         if answer["status"] == "timeout" and timeout_s < self.timeout_s:
             return None
+        results: Json = {name: v for name, v in answer.items() if name in Record.model_fields}
         record = Record(
             key=key,
             process=process,
@@ -131,18 +125,12 @@ class Measurer:
             cpu_steal=round((stolen_seconds(cpus) - stolen_before) / max(wall_s, 1), 4),
             rerun=plan.rerun_command(case, runtime.name),
             provenance=self._provenance(case, answer),
-            verification=_verification(case, answer),
-            **{name: answer[name] for name in _MEASURED_FIELDS if name in answer},
+            **results,
         )
         self.folder.add(record, outcome.output.text())
         return record
 
-    def _inherited(self, key: CaseKey) -> Inherited:
-        earlier = self.folder.history(key).latest.values()
-        chosen = (r.tuning.chosen for r in earlier if r.tuning and r.status in TIMED)
-        return Inherited(self.caches / key.id, next(chosen, None))
-
-    def _provenance(self, case: Case, answer: dict[str, Any]) -> Provenance:
+    def _provenance(self, case: Case, answer: Answer) -> Provenance:
         image, on_gpu = self.provision.images[case.stack.name], case.device.is_gpu
         return Provenance(
             cpu=self.machine.cpu.model,
@@ -176,32 +164,13 @@ class Measurer:
 
 def guessed_seconds(case: Case, timing: Timing) -> float:
     budget = timing.warmup_s + timing.step_s + timing.forward_s
-    if case.task == "transfer" and not case.device.is_gpu:
+    if case.traits.needs_gpu and not case.device.is_gpu:
         return 0
-    if not case.threads or not isinstance(case.network, Network):
+    if not case.threads or not case.graph:
         return _GUESSED_START_S + budget
-    macs = _FORWARD_PASSES_IN_A_SLOW_CASE * case.network.macs * case.batch
+    macs = _FORWARD_PASSES_IN_A_SLOW_CASE * case.graph.macs * case.batch
     return _GUESSED_START_S + max(
         budget, macs / case.ranks / case.threads / _GUESSED_MACS_PER_THREAD_S
-    )
-
-
-def _verification(case: Case, answer: dict[str, Any]) -> Verification | None:
-    if "verification" not in answer:
-        return None
-    if "tuning" in answer:
-        tuning = answer["tuning"]
-        case = with_settings(case, tuning.chosen or tuning.trials[0].settings)
-    tolerance, found = tolerance_for(case), answer["verification"]
-    has_update = "update_error" in found or "statistics_error" in found
-    return Verification(
-        logits_tolerance=tolerance.logits,
-        gradient_tolerance=tolerance.gradients if "gradient_error" in found else None,
-        update_tolerance=tolerance.update if has_update else None,
-        last_gradient_tolerance=tolerance.last_gradients
-        if "last_gradient_error" in found
-        else None,
-        **found,
     )
 
 
@@ -212,4 +181,4 @@ def _summary(record: Record) -> str:
         chosen = record.tuning.chosen if record.tuning else None
         how = f" in {chosen.precision}, {chosen.mode}" if chosen else ""
         return f"{significant(statistics.median(record.step.samples_ms))} ms, {record.status}{how}"
-    return f"{record.status}: {record.reason}"
+    return f"{record.status}: {record.reason}" if record.reason else record.status

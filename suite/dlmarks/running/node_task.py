@@ -9,7 +9,6 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
@@ -18,7 +17,13 @@ from dlmarks.hardware.machine import Machine, detect_machine
 from dlmarks.home import Home
 from dlmarks.progress import Progress
 from dlmarks.running.nodes import EXISTING_PYTHON, ORDER_FILE, Order
-from dlmarks.running.worker_process import Job, Worker, run_job, users_collective_settings
+from dlmarks.running.worker_process import (
+    Answer,
+    Worker,
+    failure_by,
+    run_job,
+    users_collective_settings,
+)
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import open_runtime
 from dlmarks.runtimes.runtime import Image
@@ -37,12 +42,12 @@ def main() -> None:
     try:
         answer = _carry_out(order, order.nodes.index(node), _when_gone(folder / ORDER_FILE))
     except DlmarksError as error:
-        answer = {"status": "failed", "reason": error.seen, "cause": error.cause, "fix": error.fix}
+        answer = failure_by(error)
     if folder.exists():
         write_atomically(folder / f"{node}.json", json.dumps(answer))
 
 
-def _carry_out(order: Order, place: int, stop: threading.Event) -> dict[str, Any]:
+def _carry_out(order: Order, place: int, stop: threading.Event) -> Answer:
     home, machine = Home(Path(order.home)), detect_machine()
     runtime = (
         ExistingPython(home, Progress())
@@ -52,12 +57,12 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> dict[str, Any
     on_gpu = order.job["device"] == "gpu"
     if on_gpu:
         runtime.check(needs_gpu=True)
-    own = {"node": place, "rendezvous": [_resolved(order.addresses[0]), order.port]}
+    rendezvous = (_resolved(order.addresses[0]), order.port)
     outcome = run_job(
         runtime,
         Image(Stack.model_validate(order.stack), order.image),
         Worker(order.worker),
-        order.job | own | {"cpus": _cpus(order, machine)},
+        order.job | {"node": place, "rendezvous": rendezvous, "cpus": _cpus(order, machine)},
         timeout_s=order.timeout_s,
         gpu_uuid=_gpus(order, machine) if on_gpu else None,
         stop=stop,
@@ -68,7 +73,7 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> dict[str, Any
 
 
 def _cpus(order: Order, machine: Machine) -> tuple[int, ...]:
-    job: Job = order.job
+    job = order.job
     if job["device"] == "gpu":
         return machine.cpu.allowed
     if machine.cpu.model != order.model or machine.cpu.max_threads < job["threads"]:

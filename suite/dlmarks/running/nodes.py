@@ -15,9 +15,10 @@ import dlmarks
 from dlmarks.errors import DlmarksError
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Command, Output, run_captured
-from dlmarks.running.worker_process import Job, Outcome, Worker, read_answer, verdict_on_silence
+from dlmarks.running.worker_process import Answer, Outcome, Worker, read_answer, verdict_on_silence
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.runtime import Image, Runtime
+from dlmarks.worker.messages import FrameworkJob
 
 ORDER_FILE = "order.json"
 EXISTING_PYTHON = "python"
@@ -37,7 +38,7 @@ class Order:
     stack: dict[str, Any]
     image: str
     worker: dict[str, str]
-    job: Job
+    job: FrameworkJob
     # The CPU or GPU that every node must have.
     model: str | None
     nodes: list[str]
@@ -60,7 +61,7 @@ def run_on_nodes(
     runtime: Runtime,
     image: Image,
     worker: Worker,
-    job: Job,
+    job: FrameworkJob,
     case: Case,
     timeout_s: float,
     stop: threading.Event,
@@ -100,7 +101,7 @@ def _srun(nodes: list[str], folder: Path) -> Command:
     return Command(["srun", *options, f"--wait={_WAIT_S}", *task], environment)
 
 
-def _combined(answers: dict[str, dict[str, Any]]) -> dict[str, Any] | None:
+def _combined(answers: dict[str, Answer]) -> Answer | None:
     """The first node's answer, or the failure that brought on the others."""
     failed = {
         node: answer

@@ -2,20 +2,18 @@
 
 import math
 import statistics
-from typing import Any
 
-from dlmarks.catalog.graph import Network
-from dlmarks.catalog.subjects import Transfer
 from dlmarks.hardware.link import most_carried
 from dlmarks.planning.plan import Case
 from dlmarks.results.records import FORWARD_PASSES, Telemetry
+from dlmarks.running.worker_process import Answer
+from dlmarks.worker.messages import drop_times
 
 # Winograd and FFT convolutions do fewer operations than are counted, so the peak itself can be
 # passed honestly: a published P100 time works out at 1.4 times it.
 PEAK_FACTOR = 5
 # Of the catalogue's GPUs, a B200's tensor cores lead its fp32 units the most, by about this.
 _MOST_TENSOR_CORES_GAIN = 32
-_TIMED = ("step", "local_step", "forward")
 
 
 def impossible_rate(operations: float, ms: float, peak_tflops: float | None) -> str | None:
@@ -36,18 +34,21 @@ def _peak_tflops(case: Case) -> float | None:
     return peak and case.ranks * peak
 
 
-def with_rates_checked(answer: dict[str, Any], case: Case) -> dict[str, Any]:
+def with_rates_checked(answer: Answer, case: Case) -> Answer:
     """The worker's answer, or a failure with no times if one of them is impossible."""
-    for name in (name for name in _TIMED if name in answer):
-        ms = statistics.median(answer[name]["samples_ms"])
+    forward = answer.get("forward")
+    for samples in (answer.get("step"), answer.get("local_step"), forward):
+        if not samples:
+            continue
+        ms = statistics.median(samples["samples_ms"])
         reason = _impossible_copy(case, ms, answer.get("telemetry"))
-        if isinstance(case.network, Network):
-            passes = 1 if name == "forward" else FORWARD_PASSES[case.step]
-            operations = 2 * passes * case.network.macs * case.batch
+        if case.graph:
+            passes = 1 if samples is forward else FORWARD_PASSES[case.step]
+            operations = 2 * passes * case.graph.macs * case.batch
             reason = impossible_rate(operations, ms, _peak_tflops(case)) or reason
         if reason:
-            untimed = {key: value for key, value in answer.items() if key not in _TIMED}
-            return untimed | {"status": "failed", "reason": reason}
+            drop_times(failure := answer | {"status": "failed", "reason": reason})
+            return failure
     return answer
 
 
@@ -66,8 +67,6 @@ def _impossible_copy(case: Case, ms: float, seen: Telemetry | None) -> str | Non
 
 def _bytes_copied(case: Case) -> float:
     """In one step, to each GPU."""
-    if isinstance(case.network, Transfer):
-        return case.network.bytes
-    if isinstance(case.network, Network) and case.feed == "host":
-        return 4 * math.prod(case.network.input) * case.batch / case.ranks
-    return 0
+    if case.graph and case.feed == "host":
+        return 4 * math.prod(case.graph.input) * case.batch / case.ranks
+    return case.network.facts.bytes or 0

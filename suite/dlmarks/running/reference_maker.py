@@ -8,12 +8,13 @@ from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.python_environment import installed_stacks
 from dlmarks.planning.devices import cpu_device
-from dlmarks.planning.plan import Plan
+from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.stack_choice import choose_stack
 from dlmarks.running.image_store import ImageStore
-from dlmarks.running.jobs import reference_job
-from dlmarks.running.references import Reference, cache_path, find_reference, fingerprint
+from dlmarks.running.job_parts import BRIEF, network_job
+from dlmarks.running.references import Reference, cache_path, find_reference
 from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.worker.messages import NetworkJob
 
 
 def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[str, Reference]:
@@ -33,7 +34,7 @@ def compute_reference(
 ) -> Reference:
     stack = _pytorch_stack(network, plan, store, machine)
     image = store.ensure([stack])[stack.name]
-    job = reference_job(network, machine.cpu)
+    job = reference_job(network, stack, machine)
     with store.runtime.progress.task(f"Computing the float64 reference of {network.name}"):
         outcome = run_job(
             store.runtime, image, Worker.shipped(), job, timeout_s=plan.study.timing.timeout_s
@@ -43,10 +44,15 @@ def compute_reference(
             f"cannot compute the reference of {network.name}: {outcome.answer['reason']}",
             store.runtime.home.log(f"reference-{network.name}"),
         )
-    reference = Reference(fingerprint(network), **outcome.answer["reference"])
+    reference = Reference(network.fingerprint(), **outcome.answer["reference"])
     if not all(math.isfinite(sample["loss"]) for sample in reference.samples):
         raise DlmarksError(f"the loss of {network.name} is not finite, even in float64")
     return reference
+
+
+def reference_job(network: Network, stack: Stack, machine: Machine) -> NetworkJob:
+    case = Case(cpu_device(machine), stack, network, 1, precision="fp64")
+    return network_job("reference", case, BRIEF, machine.cpu)
 
 
 def _pytorch_stack(network: Network, plan: Plan, store: ImageStore, machine: Machine) -> Stack:

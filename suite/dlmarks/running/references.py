@@ -10,12 +10,9 @@ from typing import Any
 
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.paths import RECIPES
-from dlmarks.files import json_sha256, write_atomically
+from dlmarks.files import write_atomically
 from dlmarks.home import Home
 
-SEED = 2017
-# Raised whenever the worker's generator or sketch changes, which outdates every reference.
-_SCHEME = 2
 _THREE_TO_ONE = "three-to-one"
 
 
@@ -81,10 +78,6 @@ def route(batch: int) -> str:
     return _THREE_TO_ONE if first == 3 * second else f"weighted {first}:{second}"
 
 
-def fingerprint(network: Network) -> str:
-    return json_sha256([_SCHEME, SEED, network.graph()])
-
-
 def reference_path(network: Network, home: Home) -> Path:
     """Where `dlmarks reference` puts it."""
     if network.path.is_relative_to(RECIPES):
@@ -93,7 +86,7 @@ def reference_path(network: Network, home: Home) -> Path:
 
 
 def cache_path(network: Network, home: Home) -> Path:
-    return home.root / "references" / f"{fingerprint(network)}.json"
+    return home.root / "references" / f"{network.fingerprint()}.json"
 
 
 def find_reference(network: Network, home: Home) -> Reference | None:
@@ -102,6 +95,6 @@ def find_reference(network: Network, home: Home) -> Reference | None:
         # A damaged file is as good as none: the reference is computed again.
         with suppress(OSError, ValueError, TypeError):
             reference = Reference(**json.loads(path.read_bytes()))
-            if reference.fingerprint == fingerprint(network):
+            if reference.fingerprint == network.fingerprint():
                 return reference
     return None

@@ -8,7 +8,8 @@ from pathlib import Path
 from dlmarks.catalog.graph import load_network
 from dlmarks.catalog.stack import Stack, load_stack, stack_of_image
 from dlmarks.catalog.study import Study, load_study
-from dlmarks.catalog.subjects import Subject
+from dlmarks.catalog.subject import Subject
+from dlmarks.dimensions import dimensions_of
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.python_environment import installed_stacks
@@ -19,7 +20,7 @@ from dlmarks.planning.ranks import layouts_for
 from dlmarks.planning.request import Request
 from dlmarks.planning.settings import lack_of
 from dlmarks.planning.stack_choice import Skipped, misfit
-from dlmarks.planning.subjects import transfers_and_programs
+from dlmarks.planning.subjects import other_subjects
 from dlmarks.report.cells import Source
 from dlmarks.results.records import LOADED, Manifest, PlannedCase
 from dlmarks.results.run_folder import RunFolder
@@ -112,7 +113,7 @@ def _subjects(study: Study, inputs: Path, scratch: Path, quick: bool) -> dict[st
     folder.mkdir(exist_ok=True)
     found: list[Subject] = [
         *map(load_network, sorted(inputs.glob("networks/*.yaml"))),
-        *transfers_and_programs(study, folder, quick),
+        *other_subjects(study, folder, quick),
     ]
     return {subject.name: subject for subject in found}
 
@@ -127,7 +128,7 @@ def _stack(case: PlannedCase, folder: RunFolder, inputs: Path, request: Request)
                 return stack
         raise DlmarksError(f"{request.python} no longer has {name}, and a run keeps no copy of it")
     records = list(folder.history(case.key).latest.values())
-    if case.key.task == "script" and records and not records[0].provenance.lock_hash:
+    if case.key.traits.is_users_own and records and not records[0].provenance.lock_hash:
         return stack_of_image(records[0].provenance.image, inputs).model_copy(update={"name": name})
     raise DlmarksError(f"{inputs} lacks the stack file or the lock of {name}")
 
@@ -146,7 +147,7 @@ def _case(
         raise DlmarksError(f"the run's inputs lack {key.network}")
     if stack.is_locked and (reason := misfit(stack, device)):
         raise DlmarksError(f"{stack.name} cannot run on this {device.name}: {reason}")
-    if lack := lack_of(key.precision, key.mode, stack, device) if key.task == "network" else None:
+    if lack := lack_of(key.precision, key.mode, stack, device):
         raise DlmarksError(f"{stack.name} cannot repeat its case on this {device.name}: {lack}")
     if (needed := (key.threads or 0) * key.ranks // key.nodes) > machine.cpu.max_threads:
         raise DlmarksError(
@@ -156,14 +157,10 @@ def _case(
     spread = Request(ranks=(key.ranks,), nodes=key.nodes)
     (layout,) = layouts_for(device, spread, study, machine.survey.gpus)
     return Case(
-        *(device, stack, subjects[key.network], key.batch, key.precision, key.mode, key.threads),
+        *(device, stack, subjects[key.network], key.batch),
+        **dimensions_of(key),
         is_baseline=case.baseline,
-        step=key.step,
-        feed=key.feed,
-        task=key.task,
         training_steps=case.training_steps,
         curve=case.curve,
-        ranks=layout.ranks,
-        nodes=layout.nodes,
         gpus=layout.gpus,
     )

@@ -3,15 +3,13 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from dlmarks.diagnosis import fault_named
 from dlmarks.errors import DlmarksError
-from dlmarks.processes import Output
 from dlmarks.results.records import Samples, Telemetry
 from dlmarks.running.gpu_watch import watching
 from dlmarks.running.telemetry import summarise
-from dlmarks.running.worker_process import Outcome
+from dlmarks.running.worker_process import Answer, Outcome
 
 # It must end when its event is set.
 Work = Callable[[threading.Event], Outcome]
@@ -22,7 +20,7 @@ def run_watched(work: Work, gpu_uuid: str | None, *, is_whole: bool = True) -> t
 
     Commas separate several GPUs. `is_whole` says that no other node has a part in the work.
     """
-    outcome = Outcome({}, Output())
+    outcome = Outcome({})
     with ExitStack() as stack:
         watch, *others = (stack.enter_context(watching(u)) for u in (gpu_uuid or "").split(","))
         for other in others:
@@ -66,7 +64,7 @@ def _over_gpus(each: list[Telemetry | None], is_whole: bool) -> Telemetry | None
     )
 
 
-def failure_by_loss(when: str) -> dict[str, Any]:
+def failure_by_loss(when: str) -> Answer:
     fault = fault_named("gpu-lost")
     reason = f"the GPU was lost {when}"
     return {"status": "failed", "reason": reason, "cause": fault.cause, "fix": fault.fix}

@@ -8,21 +8,37 @@ import threading
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dlmarks.catalog.paths import WORKER
 from dlmarks.diagnosis import diagnose
+from dlmarks.errors import DlmarksError
 from dlmarks.files import json_sha256
 from dlmarks.processes import Exit, Output
 from dlmarks.progress import format_duration
+from dlmarks.results.records import Telemetry, Tuning
 from dlmarks.runtimes.runtime import CACHE_FOLDER, Image, Launch, Runtime
-
-Job = dict[str, Any]
-Answer = dict[str, Any]
+from dlmarks.worker import messages
+from dlmarks.worker.messages import Job
 
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+class Answer(messages.Answer, total=False):
+    """The worker's, with what the driver adds. A key that a record has a field for is stored."""
+
+    # Where a failure is of a known kind.
+    cause: str | None
+    fix: str | None
+    telemetry: Telemetry | None
+    collective_settings: dict[str, str]
+    hosts: list[str]
+    had_cache: bool
+    tuning: Tuning
+    found_batch: int
+    # The last lines of the output, where no run folder keeps it.
+    log: str
 
 
 @dataclass(frozen=True)
@@ -51,10 +67,9 @@ class Worker:
 
 @dataclass(frozen=True)
 class Outcome:
-    # What the worker sent; it always has a status, and a reason unless that is `verified`.
-    # A failure of a known kind has a cause and a fix too.
-    answer: dict[str, Any]
-    output: Output
+    # It always has a status, and a reason unless that is `verified`.
+    answer: Answer
+    output: Output = field(default_factory=Output)
 
 
 def run_job(
@@ -74,10 +89,10 @@ def run_job(
     The folder `cache` holds what the framework has compiled in earlier processes.
     """
     collectives = dict(network or {})
-    if network is None and job.get("ranks", 1) > 1:
+    if network is None and job.get("ranks", 1) != 1:
         collectives = users_collective_settings() | _LOOPBACK
     settings = collectives
-    job = {"gpu_uuid": gpu_uuid} | job if gpu_uuid else job
+    job = {"gpu_uuid": gpu_uuid, **job} if gpu_uuid else job
     if cache:
         cache.mkdir(exist_ok=True)
         seen_as = CACHE_FOLDER if runtime.is_container else str(cache)
@@ -110,9 +125,21 @@ def run_job(
     if "status" not in answer:
         answer |= verdict_on_silence(ending, answer.get("phase", "starting"), timeout_s, output)
     if answer["status"] == "failed":
-        fault = diagnose(answer["reason"], output.text(), on_gpu=bool(gpu_uuid))
-        answer |= {"cause": fault.cause, "fix": fault.fix} if fault else {}
+        answer |= diagnosis_of(answer["reason"] or "", output.text(), on_gpu=bool(gpu_uuid))
     return Outcome(answer, output)
+
+
+def diagnosis_of(*texts: str, on_gpu: bool) -> Answer:
+    fault = diagnose(*texts, on_gpu=on_gpu)
+    return {"cause": fault.cause, "fix": fault.fix} if fault else {}
+
+
+def failure_by(error: DlmarksError) -> Answer:
+    return {"status": "failed", "reason": error.seen, "cause": error.cause, "fix": error.fix}
+
+
+def unsupported(reason: str) -> Outcome:
+    return Outcome({"status": "unsupported", "reason": reason})
 
 
 def users_collective_settings() -> dict[str, str]:
@@ -120,9 +147,9 @@ def users_collective_settings() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name.startswith(("GLOO_", "NCCL_"))}
 
 
-def read_answer(path: Path) -> dict[str, Any]:
+def read_answer(path: Path) -> Answer:
     try:
-        answer = json.loads(path.read_bytes())
+        answer: Answer = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
     return answer if isinstance(answer, dict) else {}
@@ -130,7 +157,7 @@ def read_answer(path: Path) -> dict[str, Any]:
 
 def verdict_on_silence(
     ending: Exit, phase: str, limit_s: float, output: Output, who: str = "worker"
-) -> dict[str, str]:
+) -> Answer:
     if ending.timed_out:
         reason = f"still {phase} after {format_duration(limit_s)}; --timeout allows more"
         return {"status": "timeout", "reason": reason}

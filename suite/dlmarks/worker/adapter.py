@@ -5,8 +5,11 @@ import os
 from abc import ABC, abstractmethod
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
+from .channel import Channel
 from .host import collector_paused
-from .seeded import Array, Batch, Json
+from .messages import FrameworkJob, Json, NetworkJob
+from .nvidia.identity import confirm_gpus
+from .seeded import Array, Batch
 
 Named = Iterator[Tuple[str, Array]]
 
@@ -48,7 +51,7 @@ class Adapter(ABC):
     # What `device_memory` counts; docs/checks.md explains each.
     memory_method = "since-start"
 
-    def __init__(self, job: Json) -> None:
+    def __init__(self, job: NetworkJob) -> None:
         self._seed: int = job["seed"]
         self._network: Json = job["network"]
         self._training: Json = job["network"]["training"]
@@ -58,7 +61,7 @@ class Adapter(ABC):
         self._updates: bool = job["step"] == "forward-backward-update"
         self._feeds_from_host: bool = job["feed"] == "host"
         self._precision: str = job["precision"]
-        self._compiles: bool = job.get("mode") == "compiled"
+        self._compiles: bool = job["mode"] == "compiled"
         self._loss_scale = _FP16_LOSS_SCALE if self._precision == "fp16" else 1.0
         # The framework's own settings that are in use, and others that might be faster.
         self.options: Json = {}
@@ -198,18 +201,31 @@ def compile_cache() -> Optional[str]:
     return os.environ.get("DLMARKS_COMPILE_CACHE")
 
 
-def adapter_module(name: str, lack: str) -> Any:
-    if not importlib.util.find_spec(".adapters." + name, __package__):
-        raise Unsupported("this stack " + lack)
+def adapter_module(job: FrameworkJob, part: str, lack: str) -> Any:
+    """One module of the framework's folder."""
+    package = ".adapters." + job["framework"]
+    for name in (package, f"{package}.{part}"):
+        if not importlib.util.find_spec(name, __package__):
+            raise Unsupported("this stack " + lack)
     with collector_paused():
-        return importlib.import_module(".adapters." + name, __package__)
+        return importlib.import_module(name, __package__)
 
 
-def create_adapter(job: Json) -> Adapter:
-    if job.get("ranks", 1) > 1:
-        module = adapter_module(job["framework"] + "_parallel", "runs on one rank only")
+def create_adapter(job: NetworkJob) -> Adapter:
+    if job["ranks"] > 1:
+        module = adapter_module(job, "parallel", "runs on one rank only")
     else:
-        module = adapter_module(job["framework"], "has no adapter")
+        module = adapter_module(job, "adapter", "has no adapter")
     adapter: Adapter = module.ADAPTER(job)
     adapter.prepare_for_timing()
+    return adapter
+
+
+def open_adapter(job: NetworkJob, channel: Channel) -> Adapter:
+    """Also tells the driver what it runs with, and on which GPU."""
+    adapter = create_adapter(job)
+    channel.send(layout=adapter.layout, libraries=adapter.libraries())
+    channel.send(options=adapter.options, other_options=adapter.other_options)
+    if job.get("gpu_uuid"):
+        channel.send(confirmed_uuid=confirm_gpus(job["gpu_uuid"], job.get("local_rank")))
     return adapter

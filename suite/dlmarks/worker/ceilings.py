@@ -7,8 +7,9 @@ import numpy as np
 
 from . import seeded
 from .adapter import Adapter, CaseError, Outputs, Unsupported, adapter_module
+from .messages import Json, NetworkJob
 from .observation import relative_error
-from .seeded import Array, Json
+from .seeded import Array
 from .timing import Timer
 
 _SIDES = (512, 1024, 2048, 4096, 8192)
@@ -35,9 +36,9 @@ class Kernels(ABC):
         """A call that adds the vector, in fp32, to another in place: two reads and a write."""
 
 
-def measure_ceilings(adapter: Adapter, job: Json) -> Optional[Json]:
+def measure_ceilings(adapter: Adapter, job: NetworkJob) -> Optional[Json]:
     try:
-        kernels: Kernels = adapter_module(job["framework"] + "_ceilings", "").KERNELS(adapter)
+        kernels: Kernels = adapter_module(job, "ceilings", "").KERNELS(adapter)
     except Unsupported:
         return None
     budget_s = job["timing"]["forward_s"] / 2
@@ -50,12 +51,12 @@ def measure_ceilings(adapter: Adapter, job: Json) -> Optional[Json]:
     first_row = adapter.to_host(timer.last.logits)[0]
     if relative_error(first_row, np.dot(matrix[0], matrix)) > _PRODUCT_TOLERANCE:
         raise CaseError("the matrix product is wrong")
-    tflops = 2 * side**3 / min(timer.measure(0, budget_s).samples_ms) / 1e9
+    tflops = 2 * side**3 / min(timer.measure(0, budget_s)["samples_ms"]) / 1e9
 
     size = min(max(_BYTES_A_THREAD * job["threads"], _LEAST_BYTES), _MOST_BYTES)
     size = _BYTES_ON_A_GPU if job["device"] == "gpu" else size
     timer = _timer(adapter, kernels.accumulation(np.ones(size // 4, np.float32)))
-    gb_per_s = 3 * size / min(timer.measure(0, budget_s / 2).samples_ms) / 1e6
+    gb_per_s = 3 * size / min(timer.measure(0, budget_s / 2)["samples_ms"]) / 1e6
     return {"tflops": tflops, "side": side, "gb_per_s": gb_per_s}
 
 

@@ -1,8 +1,14 @@
 """The answer goes in a file of its own, so that a framework's chatter cannot corrupt it."""
 
 import json
+import resource
 from pathlib import Path
-from typing import Any, Dict
+from typing import TYPE_CHECKING
+
+from .messages import Answer
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Channel:
@@ -10,25 +16,23 @@ class Channel:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "answer.json"
-        self._answer: Dict[str, Any] = {}
+        self.answer: Answer = {}
 
-    def has(self, field: str) -> bool:
-        return field in self._answer
-
-    def read(self) -> Dict[str, Any]:
+    def read(self) -> Answer:
         """What another process has sent to this folder."""
         try:
-            return dict(json.loads(self._path.read_text(encoding="utf-8")))
+            answer: Answer = json.loads(self._path.read_text(encoding="utf-8"))
         except OSError:
             return {}
+        return answer
 
-    def withdraw(self, *fields: str) -> None:
-        """Takes effect with the next `send`."""
-        for field in fields:
-            self._answer.pop(field, None)
-
-    def send(self, **fields: Any) -> None:
-        self._answer.update(fields)
+    def send(self, **fields: "Unpack[Answer]") -> None:
+        self.answer.update(fields)
         draft = self._path.with_suffix(".part")
-        draft.write_text(json.dumps(self._answer), encoding="utf-8")
+        draft.write_text(json.dumps(self.answer), encoding="utf-8")
         draft.replace(self._path)
+
+    def send_peak_memory(self) -> None:
+        """Only the first call counts."""
+        if "peak_memory" not in self.answer:
+            self.send(peak_memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)

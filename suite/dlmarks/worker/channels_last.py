@@ -5,7 +5,8 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 import numpy as np
 
 from . import seeded
-from .seeded import Array, Json
+from .messages import Json
+from .seeded import Array
 
 _HWIO = [2, 3, 1, 0]
 _TILE = 64

@@ -9,14 +9,16 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Dict, Iterator
+from typing import Dict, Iterator
+
+from .messages import Job
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NPROC")
 # From malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def prepare_process(job: Dict[str, Any]) -> None:
+def prepare_process(job: Job) -> None:
     # A Docker container does not inherit the caller's affinity, so it is set here for all.
     os.sched_setaffinity(0, job["cpus"])
     for name in THREAD_VARIABLES:

@@ -7,7 +7,8 @@ import numpy as np
 
 from . import seeded
 from .adapter import Adapter, Outputs
-from .seeded import Array, Json
+from .messages import Json, NetworkJob
+from .seeded import Array
 from .sketch import sketch
 
 # A sample with more logits than this is known by their sketch.
@@ -15,7 +16,7 @@ MAX_COPIED_LOGITS = 4096
 _THREE_TO_ONE = (3, 1)
 
 
-def compute_reference(adapter: Adapter, job: Json) -> Json:
+def compute_reference(adapter: Adapter, job: NetworkJob) -> Json:
     adapter.control(rate=0, dropout=False)
     samples = [_observe(adapter, job, counts) for counts in ((1, 0), (0, 1))]
     if not seeded.nodes_of(job["network"], "batch-norm"):
@@ -25,7 +26,7 @@ def compute_reference(adapter: Adapter, job: Json) -> Json:
     return {"samples": samples, "whole_batch": _observe(adapter, job, _THREE_TO_ONE)}
 
 
-def _observe(adapter: Adapter, job: Json, counts: Sequence[int]) -> Json:
+def _observe(adapter: Adapter, job: NetworkJob, counts: Sequence[int]) -> Json:
     network = job["network"]
     has_statistics = bool(seeded.nodes_of(network, "batch-norm"))
     adapter.restore()
@@ -60,7 +61,7 @@ def logits_digest(row: Array) -> Array:
     return sketch(row) if row.size > MAX_COPIED_LOGITS else row.reshape(-1)
 
 
-def batch_statistics(adapter: Adapter, job: Json, batch_size: int) -> Array:
+def batch_statistics(adapter: Adapter, job: NetworkJob, batch_size: int) -> Array:
     """A sketch of the batch's means and deviations, worked back from one step's stored ones."""
     before = dict(seeded.named_statistics(job["seed"], job["network"]))
     after = dict(adapter.statistics())

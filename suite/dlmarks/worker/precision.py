@@ -5,7 +5,8 @@ from typing import Dict
 import numpy as np
 
 from .adapter import Adapter, CaseError
-from .seeded import Array, Json
+from .messages import NetworkJob
+from .seeded import Array
 
 # Samples and channels. cuBLAS may keep fp32 where a side is below 512, though allowed TF32.
 _FOR_TENSOR_CORES, _SMALL = (512, 1024), (192, 128)
@@ -20,7 +21,7 @@ _FORMATS = {
 }
 
 
-def confirm_products(adapter: Adapter, job: Json) -> Dict[str, str]:
+def confirm_products(adapter: Adapter, job: NetworkJob) -> Dict[str, str]:
     """The format in which a dense layer and a convolution take their operands."""
     precision = job["precision"]
     is_wide = job["device"] == "gpu" or precision == "tf32"

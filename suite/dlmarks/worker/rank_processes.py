@@ -7,12 +7,12 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Callable, Dict, List, NamedTuple, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional
 
 from .channel import Channel
+from .messages import Answer, FrameworkJob, Job
 
-Json = Dict[str, Any]
-Serve = Callable[[Json, Channel], None]
+Serve = Callable[[Job, Channel], None]
 
 # The rank that fails first is not always the first to end.
 _GRACE_S = 1.0
@@ -22,7 +22,7 @@ class Ended(NamedTuple):
     rank: int
     # As in a shell, death by signal N is 128 + N.
     code: int
-    answer: Json
+    answer: Answer
 
     @property
     def is_silent(self) -> bool:
@@ -33,12 +33,12 @@ class Ended(NamedTuple):
         return self.is_silent or self.answer["status"] in ("failed", "out-of-memory")
 
 
-def needs_processes(job: Json) -> bool:
+def needs_processes(job: Job) -> bool:
     """TensorFlow and JAX drive all their devices from one process."""
-    return bool(job.get("ranks", 1) > 1 and job["framework"] == "pytorch")
+    return job.get("ranks", 1) != 1 and job.get("framework") == "pytorch"
 
 
-def run_ranks(job: Json, folder: Path, serve: Serve) -> int:
+def run_ranks(job: FrameworkJob, folder: Path, serve: Serve) -> int:
     """Leaves one answer in `folder`, and returns the exit status."""
     count = job["ranks"] // job["nodes"]
     first = job.get("node", 0) * count
@@ -59,22 +59,19 @@ def run_ranks(job: Json, folder: Path, serve: Serve) -> int:
         channel.send(**cause.answer)
         print(f"rank {cause.rank} died, so the other ranks were ended", file=sys.stderr, flush=True)
         return cause.code or 1
-    channel.send(**dict(cause.answer, reason=f"rank {cause.rank}: {cause.answer['reason']}"))
+    cause.answer["reason"] = f"rank {cause.rank}: {cause.answer['reason']}"
+    channel.send(**cause.answer)
     return 0
 
 
-def _job_of_rank(job: Json, rank: int, count: int) -> Json:
+def _job_of_rank(job: FrameworkJob, rank: int, count: int) -> FrameworkJob:
     place = rank % count
-    own = dict(job, rank=rank, local_rank=place)
-    if job["device"] == "cpu":
-        share = max(job["threads"] // count, 1)
-        own.update(threads=share, cpus=job["cpus"][place * share :][:share] or job["cpus"])
-    else:
-        own.update(threads=max(job["threads"] // count, 1))
-    return own
+    share = max(job["threads"] // count, 1)
+    cpus = job["cpus"][place * share :][:share] if job["device"] == "cpu" else ()
+    return {**job, "rank": rank, "local_rank": place, "threads": share, "cpus": cpus or job["cpus"]}
 
 
-def _start(job: Json, folder: Path, serve: Serve) -> int:
+def _start(job: Job, folder: Path, serve: Serve) -> int:
     """Forking is safe here, since neither NumPy nor a framework is loaded yet."""
     folder.mkdir(exist_ok=True)
     child = os.fork()
@@ -110,11 +107,11 @@ def _wait_for(running: Dict[int, int], folders: Dict[int, Path]) -> List[Ended]:
     return ended
 
 
-def _merged(answers: List[Json]) -> Json:
+def _merged(answers: List[Answer]) -> Answer:
     """The ranks have agreed on their times and their verdict; the rest is each one's own."""
-    merged = dict(answers[0], peak_memory=sum(answer["peak_memory"] for answer in answers))
+    merged: Answer = {**answers[0], "peak_memory": sum(a["peak_memory"] for a in answers)}
     if "confirmed_uuid" in merged:
-        merged["confirmed_uuid"] = ",".join(answer["confirmed_uuid"] for answer in answers)
+        merged["confirmed_uuid"] = ",".join(answer["confirmed_uuid"] or "" for answer in answers)
     if merged.get("device_memory"):
-        merged["device_memory"] = max(answer["device_memory"] for answer in answers)
+        merged["device_memory"] = max(answer["device_memory"] or 0 for answer in answers)
     return merged

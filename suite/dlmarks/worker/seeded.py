@@ -2,13 +2,14 @@
 
 import math
 import zlib
-from typing import Any, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Iterator, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from .messages import Json
+
 # NumPy 1.16 has no typing module to say more.
 Array = Any
-Json = Dict[str, Any]
 
 _CHUNK = 1 << 20
 

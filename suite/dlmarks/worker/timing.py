@@ -2,7 +2,9 @@
 
 import math
 import time
-from typing import Callable, Generic, List, NamedTuple, Optional, Tuple, TypeVar
+from typing import Callable, Generic, List, Optional, TypeVar
+
+from .messages import Samples
 
 T = TypeVar("T")
 
@@ -13,15 +15,6 @@ MIN_WARMUP_STEPS = 3
 _BLOCK_MARGIN = 1.2
 # After so long, getting faster is part of what a sustained run is to show, and no cause to restart.
 _SETTLED_S = 5
-
-
-class Samples(NamedTuple):
-    warmup_steps: int
-    steps_per_block: int
-    # The mean time of one step in each block.
-    samples_ms: List[float]
-    # When the blocks began and ended, in seconds since the epoch, to match the host's readings.
-    window: Tuple[float, float]
 
 
 class Timer(Generic[T]):
@@ -83,7 +76,12 @@ class Timer(Generic[T]):
             steps, blocks = _steps_to_fill_block(seconds / steps), []
         ended = time.time()
         samples_ms = [1e3 * seconds / steps for seconds in blocks]
-        return Samples(warmup_steps, steps, samples_ms, (ended - sum(blocks), ended))
+        return Samples(
+            warmup_steps=warmup_steps,
+            steps_per_block=steps,
+            samples_ms=samples_ms,
+            window=(ended - sum(blocks), ended),
+        )
 
 
 def _steps_to_fill_block(step_s: float) -> int:

@@ -10,8 +10,9 @@ from typing import Callable, Dict, Optional, Tuple
 import numpy as np
 
 from .adapter import Named
+from .messages import Json
 from .observation import relative_error
-from .seeded import Array, Json
+from .seeded import Array
 
 # An update treats all values of a tensor alike, so an even spread of them is enough.
 _PROBED_VALUES = 1 << 15

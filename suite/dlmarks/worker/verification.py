@@ -7,20 +7,18 @@ import numpy as np
 
 from . import seeded
 from .adapter import Adapter, Named, Outputs
+from .messages import Json, MeasuringJob
 from .observation import (
     MAX_COPIED_LOGITS,
     batch_statistics,
-    compute_reference,
     groups_of,
     logits_digest,
     relative_error,
 )
 from .precision import confirm_logits
-from .seeded import Array, Json
+from .seeded import Array
 from .sketch import sketch
 from .update_check import UpdateCheck
-
-__all__ = ["Verification", "compute_reference", "relative_error"]
 
 # Some gradients are zero but for rounding, as that of a bias before batch norm is. They are
 # judged against a share of the largest gradient.
@@ -35,7 +33,7 @@ _DROPOUT_TRIES = 50
 class Verification:
     """Readies the adapter for its first step, and collects the worst error of each kind."""
 
-    def __init__(self, adapter: Adapter, job: Json) -> None:
+    def __init__(self, adapter: Adapter, job: MeasuringJob) -> None:
         self._adapter, self._job = adapter, job
         self._expected: Json = job["expected"]
         self._trains = job["step"] != "forward"

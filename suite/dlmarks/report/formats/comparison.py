@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from xml.etree import ElementTree
 
+from dlmarks.dimensions import NAMES
 from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell
 from dlmarks.report.comparison import Change, Comparison, varying_fields
@@ -186,20 +187,7 @@ def _warnings(comparison: Comparison) -> list[str]:
 
 def _namer(comparison: Comparison) -> Callable[[Cell], str]:
     """Names a case, with whichever extra fields vary within one side."""
-    fields = (
-        "host",
-        "card",
-        "label",
-        "threads",
-        "runtime",
-        "precision",
-        "mode",
-        "step",
-        "feed",
-        "task",
-        "ranks",
-        "nodes",
-    )
+    fields = ("host", "card", "label", "runtime", *NAMES)
     extras = varying_fields((comparison.old, comparison.new), fields)
 
     def name_of(cell: Cell) -> str:

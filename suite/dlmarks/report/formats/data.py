@@ -87,8 +87,7 @@ def key_fields(cell: Cell) -> Fields:
 
 
 def _time_fields(ms: Estimate | None, cell: Cell) -> Fields:
-    has_samples = cell.setting.task not in ("transfer", "script")
-    rate = samples_per_second(ms, cell.workload) if ms and has_samples else None
+    rate = samples_per_second(ms, cell.workload) if ms and cell.setting.traits.has_batch else None
     return {
         **interval_fields("ms", ms),
         "samples_per_s": rate,

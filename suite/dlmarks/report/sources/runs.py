@@ -65,7 +65,7 @@ def complete(source: Source, manifest: Manifest) -> None:
             f"{count_of(len(wide), 'cell')} of {source.name}, at up to ±{max(wide) - 1:.1%}. "
             "A larger --budget allows more processes; a quieter machine needs fewer."
         )
-    repeated = (cell for cell in source.cells if cell.setting.task != "largest-batch")
+    repeated = (cell for cell in source.cells if not cell.setting.traits.is_search)
     if short := sum(0 < (cell.processes or 0) < manifest.processes for cell in repeated):
         source.warnings.append(
             f"Unfinished: {count_of(short, 'cell')} of {source.name} with fewer than the "
@@ -107,9 +107,9 @@ def _cell(
     checks = [record.verification for record in records if record.verification]
     first_steps = [record.first_step_ms for record in timed if record.first_step_ms]
     samples = [record.step for record in timed if record.step]
-    is_sustained = bool(manifest.method.get("sustain_s")) and key.task == "network"
+    is_sustained = bool(manifest.method.get("sustain_s")) and key.traits.is_averaged
     extras = extras_of(case, network, samples, is_sustained)
-    has_target = key.task in ("network", "transfer") and not case.baseline
+    has_target = key.traits.is_timing and not case.baseline
     target = manifest.method.get("target_percent") if has_target else None
     extras = replace(
         extras,

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from dlmarks.catalog.lookup import shipped_gpus
+from dlmarks.dimensions import DIMENSIONS, NAMES
 from dlmarks.errors import DlmarksError, suggestion
+from dlmarks.kind import known_task
 from dlmarks.progress import count_of, first_of
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 from dlmarks.report.estimates import Estimate
@@ -27,6 +29,7 @@ _SUMMARY_ROWS = {"geometricmean", "geometricaverage", "geomean", "mean", "averag
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _SETTING_FIELDS = [field.name for field in fields(Setting)]
+_IN_WORDS = {each.name for each in DIMENSIONS if isinstance(each.default, str)}
 _NUMBER = re.compile(r"[\d.,]+")
 _SPLIT_THOUSANDS = re.compile(r"\d{1,3},\d{3}(\.\d+)?")
 _UNIT = re.compile(r"(?<=\d)\s*ms$", re.IGNORECASE)
@@ -219,10 +222,11 @@ class _TableReader:
             values: dict[str, Any] = {
                 name: given[name] for name in _SETTING_FIELDS if name in given
             }
-            for name in {"runtime", "precision", "mode", "step", "feed"} & set(values):
+            for name in {"runtime", *_IN_WORDS} & set(values):
                 values[name] = values[name].lower()
-            for name in {"threads", "ranks", "nodes", "cores", "node_cores"} & set(values):
+            for name in ({"cores", "node_cores", *NAMES} - _IN_WORDS) & set(values):
                 values[name] = parsed(given, name, whole_number)
+            known_task(values.get("task", Setting.task))
             if "host" in values and not self._is_export:
                 values["host"] = values["host"].lower()
             values["quick"] = parsed(given, "quick", _boolean) or False

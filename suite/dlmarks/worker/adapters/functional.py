@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import seeded
 from ..adapter import IN_16_BITS, IN_FP32
-from ..seeded import Array, Json
+from ..messages import Json
+from ..seeded import Array
 
 
 class Pass(ABC):

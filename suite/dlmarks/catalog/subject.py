@@ -1,0 +1,47 @@
+"""What a case measures: a network, or whatever another kind of measurement puts in its place."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+
+class Facts(NamedTuple):
+    """What a report needs to turn a time into a rate."""
+
+    parameters: int | None = None
+    macs: int | None = None
+    tokens: int | None = None
+    # That each step copies to or from the GPU.
+    bytes: int | None = None
+
+
+class Subject(ABC):
+    # A subclass may have these as fields, which would take a real property for their default.
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str: ...
+
+        @property
+        def title(self) -> str: ...
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes when what it does changes, so that a run is not resumed with another."""
+
+    @property
+    def facts(self) -> Facts:
+        return Facts()
+
+    @property
+    def own_file(self) -> Path | None:
+        """What --network takes in place of its name, unless the study defines it."""
+        return None
+
+    def files(self) -> dict[str, Path]:
+        """Those that a run keeps among its inputs, by their names there."""
+        return {}
+
+    def frameworks(self, of_study: tuple[str, ...]) -> tuple[str, ...]:
+        """Those whose images it runs in. With none, it brings a stack of its own."""
+        return of_study

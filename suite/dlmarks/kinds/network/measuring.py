@@ -1,0 +1,95 @@
+"""One process of a network: verified and timed, perhaps after a search for its settings."""
+
+from pathlib import Path
+
+from dlmarks.catalog.study import Timing
+from dlmarks.kinds.network.data_parallel import obstacle_to
+from dlmarks.kinds.network.jobs import measuring_job, tolerance_for
+from dlmarks.kinds.network.tuning import Search, with_settings
+from dlmarks.planning.plan import Case
+from dlmarks.planning.settings import TUNED
+from dlmarks.results.records import TIMED, Tuning
+from dlmarks.running.attempts import Attempts, Inherited, Series
+from dlmarks.running.worker_process import Answer, Outcome, unsupported
+from dlmarks.worker.messages import Json, drop_times
+
+# A trial of settings has this share of a process's time, and times no inference.
+_SHARE_FOR_A_TRIAL = 0.5
+
+
+def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
+    if case.mode == TUNED:
+        return _tuned(attempts, case, timeout_s, inherited)
+    return _with_ceilings(attempts, case, timeout_s, inherited.cache)
+
+
+def _with_ceilings(attempts: Attempts, case: Case, timeout_s: float, cache: Path | None) -> Outcome:
+    """They ride along with a case, which spares them a framework's start of their own."""
+    group = (case.device, case.stack.name, case.precision, case.threads)
+    wanted = case.ranks == 1 and group not in attempts.with_ceilings
+    timing = attempts.provision.plan.timing
+    outcome = verify_and_time(attempts, case, timing, timeout_s, cache, ceilings=wanted)
+    if "ceilings" in outcome.answer:
+        attempts.with_ceilings.add(group)
+    return outcome
+
+
+def _tuned(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
+    """The trials' own times are not used, since the winner's is likely a lucky one."""
+    series, timing, cache = Series(timeout_s), attempts.provision.plan.timing, inherited.cache
+    earlier = (r.tuning.chosen for r in inherited.records if r.tuning and r.status in TIMED)
+    tuning = Tuning(chosen=next(earlier, None))
+    if not tuning.chosen:
+        budgets = {"step_s": _SHARE_FOR_A_TRIAL * timing.step_s, "forward_s": 0}
+        brief = timing.model_copy(update=budgets)
+
+        def try_out(trial: Case) -> Answer:
+            outcome = verify_and_time(attempts, trial, brief, series.left_s, cache)
+            return series.keep(f"{trial.describe()} {dict(trial.options) or ''}", outcome)
+
+        search = Search(case, try_out)
+        tuning = search.run()
+        if not tuning.chosen:
+            drop_times(first := search.first_answer)
+            status = first["status"].replace("unverified", "mismatch")
+            return Outcome(first | {"status": status, "tuning": tuning}, series.log)
+    chosen = with_settings(case, tuning.chosen)
+    answer = series.keep("timed", _with_ceilings(attempts, chosen, series.left_s, cache))
+    return Outcome(answer | {"tuning": tuning}, series.log)
+
+
+def verify_and_time(
+    attempts: Attempts,
+    case: Case,
+    timing: Timing,
+    timeout_s: float,
+    cache: Path | None = None,
+    *,
+    ceilings: bool = False,
+) -> Outcome:
+    reference = attempts.references[case.network.name]
+    if reason := obstacle_to(case, reference):
+        return unsupported(reason)
+    job = measuring_job(
+        case, reference, timing, attempts.cpu, time_mismatches=attempts.time_mismatches
+    )
+    job["ceilings"] = ceilings
+    had_cache = bool(cache and cache.is_dir() and any(cache.iterdir()))
+    outcome = attempts.in_worker(case, job, timeout_s, cache)
+    if case.mode == "compiled":
+        outcome.answer["had_cache"] = had_cache
+    if errors := outcome.answer.get("verification"):
+        errors |= _limits_beside(errors, case)
+    return outcome
+
+
+def _limits_beside(errors: Json, case: Case) -> Json:
+    limits = tolerance_for(case)
+    has_update = "update_error" in errors or "statistics_error" in errors
+    has_last = "last_gradient_error" in errors
+    return {
+        "logits_tolerance": limits.logits,
+        "gradient_tolerance": limits.gradients if "gradient_error" in errors else None,
+        "update_tolerance": limits.update if has_update else None,
+        "last_gradient_tolerance": limits.last_gradients if has_last else None,
+    }

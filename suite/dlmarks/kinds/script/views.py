@@ -1,0 +1,55 @@
+"""What users' own scripts printed."""
+
+from collections.abc import Iterator
+
+from dlmarks.report.cells import Cell
+from dlmarks.report.extras import Metric
+from dlmarks.report.grids import Grid
+from dlmarks.report.model import Report
+from dlmarks.report.numbers import significant, with_margin
+from dlmarks.report.table import NOTHING, Entry, Row, Table
+from dlmarks.report.tables import describe_grid, flag_marks
+from dlmarks.report.views.common import Part
+
+
+def views(report: Report) -> Iterator[Part]:
+    runs: dict[str, list[tuple[Grid, Cell]]] = {}
+    for grid in report.grids_for("script"):
+        for cell in grid.cells:
+            runs.setdefault(cell.workload.network, []).append((grid, cell))
+    return (_table(report.titles[name], found) for name, found in runs.items())
+
+
+def _table(title: str, runs: list[tuple[Grid, Cell]]) -> Table:
+    grids = list(dict.fromkeys(grid for grid, _ in runs))
+    headers = [g.rows[c.software] + (f" on {g.name}" if grids[1:] else "") for g, c in runs]
+    where = "" if grids[1:] else f" on {grids[0].name}: {describe_grid(grids[0])}"
+    table = Table(f"{title}{where}", ["metric", *headers])
+    table.legend.append("Unverified: dlmarks cannot check what a script computes or prints.")
+    if any(m.lowest != m.highest for _, cell in runs for m in cell.metrics):
+        table.legend.append("The median of the processes, and in brackets their range.")
+    by_name = [{_name(metric): metric for metric in cell.metrics} for _, cell in runs]
+    for name in dict.fromkeys(name for metrics in by_name for name in metrics):
+        entries = (_entry(metrics[name]) if name in metrics else NOTHING for metrics in by_name)
+        table.rows.append(Row([Entry(name), *entries]))
+    totals = (
+        Entry(with_margin(c.ms.scaled(1e-3)) if c.ms else c.status, marks=flag_marks(table, [c]))
+        for _, c in runs
+    )
+    table.rows.append(Row([Entry("wall time, s"), *totals], is_summary=bool(table.rows)))
+    return table
+
+
+def _name(metric: Metric) -> str:
+    return f"{metric.name}, {metric.unit}" if metric.unit else metric.name
+
+
+def _entry(metric: Metric) -> Entry:
+    value, lowest, highest = map(_number, (metric.value, metric.lowest, metric.highest))
+    return Entry(value if metric.lowest == metric.highest else f"{value} ({lowest} to {highest})")
+
+
+def _number(value: float) -> str:
+    if value and not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    return str(int(value)) if value == int(value) else significant(value, 4)

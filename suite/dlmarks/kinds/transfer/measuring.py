@@ -1,0 +1,28 @@
+"""The job for `worker/tasks/transfer.py`."""
+
+from dlmarks.catalog.study import Timing
+from dlmarks.hardware.cpu import Cpu
+from dlmarks.kinds.transfer.subject import Transfer
+from dlmarks.planning.plan import Case
+from dlmarks.running.attempts import Attempts, Inherited
+from dlmarks.running.job_parts import framework_job
+from dlmarks.running.worker_process import Outcome, unsupported
+from dlmarks.worker.tasks.transfer import TransferJob
+
+
+def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
+    if not case.device.is_gpu:
+        return unsupported("a copy between host and device needs a GPU")
+    job = transfer_job(case, attempts.provision.plan.timing, attempts.cpu)
+    return attempts.in_worker(case, job, timeout_s)
+
+
+def transfer_job(case: Case, timing: Timing, cpu: Cpu) -> TransferJob:
+    copy = case.network
+    assert isinstance(copy, Transfer)
+    return {
+        **framework_job("transfer", case, timing, cpu),
+        "direction": copy.direction,
+        "memory": copy.memory,
+        "bytes": copy.bytes,
+    }

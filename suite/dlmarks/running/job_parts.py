@@ -1,0 +1,45 @@
+"""What the jobs of several tasks have in common."""
+
+from typing import cast
+
+from dlmarks.catalog.graph import SEED
+from dlmarks.catalog.study import Timing
+from dlmarks.catalog.versions import version_key
+from dlmarks.dimensions import dimensions_of
+from dlmarks.hardware.cpu import Cpu
+from dlmarks.planning.plan import Case
+from dlmarks.worker.messages import Budgets, FrameworkJob, NetworkJob
+
+# For a job that is run to see whether it works.
+BRIEF = Timing(warmup_s=0, step_s=0.01, forward_s=0.01)
+
+
+def framework_job(task: str, case: Case, timing: Timing, cpu: Cpu) -> FrameworkJob:
+    return {
+        **cast(FrameworkJob, dimensions_of(case)),
+        "task": task,
+        "framework": case.stack.adapter or case.stack.framework,
+        "device": "gpu" if case.device.is_gpu else "cpu",
+        "capability": [*version_key(case.device.capability)] if case.device.capability else [],
+        "shares_host_memory": case.device.shares_host_memory,
+        "threads": case.cpus_per_node or cpu.default_threads,
+        # A CPU case is pinned to as many CPUs as it has threads; a GPU case may use them all.
+        "cpus": cpu.allowed[: case.cpus_per_node],
+        "timing": timing_budgets(timing),
+        "options": dict(case.options),
+    }
+
+
+def network_job(task: str, case: Case, timing: Timing, cpu: Cpu) -> NetworkJob:
+    assert case.graph
+    return {
+        **framework_job(task, case, timing, cpu),
+        "network": case.graph.graph(),
+        "parameters": case.graph.parameters,
+        "batch": case.batch,
+        "seed": SEED,
+    }
+
+
+def timing_budgets(timing: Timing) -> Budgets:
+    return {"warmup_s": timing.warmup_s, "step_s": timing.step_s, "forward_s": timing.forward_s}

@@ -1,0 +1,142 @@
+"""What the driver and the worker tell each other. Both import this file, and mypy holds them to it.
+
+A task that needs more keys declares them in its own module, as a subclass of one of these jobs.
+"""
+
+from typing import TYPE_CHECKING, Any, Dict, List, Optional, Sequence, Tuple, Union
+
+if TYPE_CHECKING:
+    from typing import TypedDict as TypedDict
+else:
+
+    class TypedDict(dict):
+        """Python 3.6 has none, and a message is a plain dict either way."""
+
+        def __init_subclass__(cls, total=True):
+            pass
+
+
+Json = Dict[str, Any]
+# A framework's own settings, such as its layout.
+Options = Dict[str, Union[str, bool]]
+
+
+class _Placement(TypedDict, total=False):
+    """Added on a job's way to its process."""
+
+    # Commas separate several.
+    gpu_uuid: str
+    node: int
+    rendezvous: Tuple[str, int]
+    rank: int
+    local_rank: int
+
+
+class Job(_Placement):
+    # The module of `tasks` that carries it out.
+    task: str
+    threads: int
+    cpus: Sequence[int]
+
+
+class Budgets(TypedDict):
+    warmup_s: float
+    step_s: float
+    forward_s: float
+
+
+class FrameworkJob(Job):
+    # The folder of `adapters`.
+    framework: str
+    # "cpu" or "gpu".
+    device: str
+    # Empty on a CPU.
+    capability: List[int]
+    shares_host_memory: bool
+    timing: Budgets
+    options: Options
+    # The case's dimensions.
+    precision: str
+    mode: str
+    step: str
+    feed: str
+    ranks: int
+    nodes: int
+
+
+class NetworkJob(FrameworkJob):
+    network: Json
+    parameters: int
+    batch: int
+    seed: int
+
+
+class MeasuringJob(NetworkJob):
+    # The reference's numbers for this batch, and their limits.
+    expected: Json
+    time_mismatches: bool
+    ceilings: bool
+
+
+class Samples(TypedDict):
+    warmup_steps: int
+    steps_per_block: int
+    samples_ms: List[float]
+    # When the blocks began and ended, in seconds since the epoch.
+    window: Tuple[float, float]
+
+
+class Metric(TypedDict):
+    name: str
+    value: float
+    unit: Optional[str]
+
+
+class Answer(TypedDict, total=False):
+    """It grows as the job proceeds, so that of a dead worker lacks the later keys."""
+
+    phase: str
+    status: str
+    reason: Optional[str]
+    lost_a_peer: bool
+
+    # These go into the provenance of the case's record.
+    python: str
+    libraries: Json
+    layout: str
+    confirmed_uuid: Optional[str]
+
+    # These go into the record, which has fields of the same names.
+    parameters: int
+    verification: Json
+    options: Options
+    extra_work: List[str]
+    first_step_ms: float
+    step: Samples
+    forward: Samples
+    local_step: Samples
+    metrics: List[Metric]
+    ceilings: Optional[Json]
+    peak_memory: int
+    device_memory: Optional[int]
+    device_memory_method: Optional[str]
+
+    # Settings that a search for the fastest may try.
+    other_options: List[Options]
+
+    # Of the tasks that measure no case.
+    reference: Json
+    inventory: Json
+    host_s: List[float]
+    event_s: List[float]
+    reached: str
+    loaded: List[str]
+    notes: List[str]
+    device_bytes: Optional[int]
+    usable_share: float
+
+
+def drop_times(answer: Answer) -> None:
+    answer.pop("step", None)
+    answer.pop("forward", None)
+    answer.pop("local_step", None)

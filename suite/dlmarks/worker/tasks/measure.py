@@ -1,0 +1,96 @@
+"""One process of one case: build, verify, and only then time."""
+
+import math
+import time
+import traceback
+from typing import Callable, Optional
+
+from .. import seeded
+from ..adapter import Adapter, CaseError, Outputs, open_adapter
+from ..ceilings import measure_ceilings
+from ..channel import Channel
+from ..host import loaded_libraries
+from ..messages import Answer, MeasuringJob, Samples
+from ..precision import confirm_products
+from ..timing import Timer
+from ..verification import Verification
+
+
+def run(job: MeasuringJob, channel: Channel) -> None:
+    adapter = open_adapter(job, channel)
+    measure_case(adapter, job, channel)
+    if job["ceilings"] and "step" in channel.answer:
+        # They come last, and whatever happens to them, the case's own results stand.
+        channel.send_peak_memory()
+        try:
+            channel.send(ceilings=measure_ceilings(adapter, job))
+        except Exception:
+            traceback.print_exc()
+
+
+def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
+    if adapter.parameter_count() != job["parameters"]:
+        raise CaseError(
+            f"the framework counts {adapter.parameter_count()} parameters, not {job['parameters']}"
+        )
+    channel.send(phase="verifying", parameters=adapter.parameter_count())
+    complaint = verify_case(adapter, job, channel)
+    if complaint and not job["time_mismatches"]:
+        channel.send(status="mismatch", reason=complaint)
+        return
+
+    channel.send(phase="timing")
+    adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+    communicates = job.get("ranks", 1) > 1 and job["step"] != "forward"
+    if communicates:
+        adapter.wait(adapter.local_step())  # compiles it
+    adapter.reset_device_memory()
+    traces = adapter.trace_count()
+    timing = job["timing"]
+    result: Answer = {"step": _time(adapter, adapter.step, timing["warmup_s"], timing["step_s"])}
+    if job["step"] != "forward" and timing["forward_s"]:
+        # The device is warm by now.
+        warmup_s = timing["warmup_s"] / 4
+        if communicates:
+            result["local_step"] = _time(adapter, adapter.local_step, warmup_s, timing["forward_s"])
+        result["forward"] = _time(adapter, adapter.forward, warmup_s, timing["forward_s"])
+    if adapter.trace_count() != traces:
+        raise CaseError("the framework built or compiled its graph again while it was being timed")
+    memory = adapter.device_memory()
+    result["device_memory"] = memory
+    result["device_memory_method"] = adapter.memory_method if memory else None
+    result["status"], result["reason"] = "unverified" if complaint else "verified", complaint
+    channel.send(**result)
+
+
+def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Optional[str]:
+    """Leaves the adapter with the seeded weights, ready to be timed."""
+    verification = Verification(adapter, job)
+    started = time.perf_counter()
+    outputs = adapter.step()
+    adapter.wait(outputs)
+    channel.send(first_step_ms=1e3 * (time.perf_counter() - started))
+    if adapter.device_of(outputs) != job["device"]:
+        raise CaseError(
+            f"the step ran on the {adapter.device_of(outputs).upper()}, "
+            f"not on the {job['device'].upper()}"
+        )
+    verification.check_first_step(verification.settled(outputs))
+    del outputs
+    verification.check_later_steps()
+    adapter.prepare_for_timing()
+    summary = dict(verification.summary(), products=confirm_products(adapter, job))
+    libraries = dict(loaded_libraries(), **adapter.libraries())
+    channel.send(verification=summary, libraries=libraries, extra_work=adapter.extra_work)
+    return adapter.first_complaint(verification.complaint())
+
+
+def _time(
+    adapter: Adapter, call: Callable[[], Outputs], warmup_s: float, budget_s: float
+) -> Samples:
+    timer = Timer(call, adapter.wait, agree=adapter.slowest)
+    samples = timer.measure(warmup_s, budget_s)
+    assert timer.last is not None
+    if not math.isfinite(float(adapter.to_host(timer.last.loss))):
+        raise CaseError("the loss was not finite in the timed steps")
+    return samples
