@@ -3,13 +3,21 @@
 import re
 from typing import Annotated
 
+from packaging import version as pep440
 from pydantic import AfterValidator
+
+_VERSION = re.compile(pep440.VERSION_PATTERN, re.VERBOSE | re.IGNORECASE | re.ASCII)
+
+
+def versions_in(text: str) -> list[pep440.Version]:
+    """Others write versions freely, as cuDNN's R4 or Theano's 0.9.0.dev-c697eeab."""
+    return [pep440.Version(found[0]) for found in _VERSION.finditer(text[:200])]
 
 
 def version_key(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\d+(\.\d+)*", text, re.ASCII):
         raise ValueError(f"'{text}' is not a version number such as 12.6")
-    return tuple(map(int, text.split(".")))
+    return pep440.Version(text).release
 
 
 def at_least(version: str, floor: str) -> bool:

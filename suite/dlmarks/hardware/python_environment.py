@@ -1,7 +1,6 @@
 """The frameworks in a Python that already exists, such as a site's module."""
 
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from dlmarks.catalog.framework import FRAMEWORK_NAMES, Wanted, framework_named
 from dlmarks.catalog.lookup import shipped_stacks
 from dlmarks.catalog.stack import Stack
+from dlmarks.catalog.versions import versions_in
 from dlmarks.errors import DlmarksError
 
 # Runs on Python 3.6 too. Metadata is tried first, since importing a framework takes seconds.
@@ -79,5 +79,4 @@ def _existing(framework: str, version: str, python: str) -> Stack:
 
 
 def _release(version: str) -> str:
-    found = re.match(r"\d+(\.\d+)*", version)
-    return found[0] if found else "0"
+    return next((".".join(map(str, found.release)) for found in versions_in(version)), "0")

@@ -1,11 +1,13 @@
 """Arranging cells into grids, one for each machine and setting, and giving each a short name."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
+from packaging.version import Version
+
+from dlmarks.catalog.versions import versions_in
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
@@ -134,6 +136,6 @@ def _full_title(software: Software) -> str:
     return software.stack or ", ".join([software.title, *named])
 
 
-def _newness(cell: Cell) -> list[list[int]]:
+def _newness(cell: Cell) -> list[list[Version]]:
     versions = (cell.software.version, cell.software.cuda, cell.software.cudnn)
-    return [[int(part) for part in re.findall(r"\d{1,9}", version or "")] for version in versions]
+    return [versions_in(version or "") for version in versions]
