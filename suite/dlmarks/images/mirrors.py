@@ -14,8 +14,8 @@ def certificate_bundle() -> Path:
     """The authorities this host trusts; a mirror that inspects TLS is among them."""
     import ssl
 
-    import certifi
+    from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
     names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
     candidates = [*map(os.environ.get, names), ssl.get_default_verify_paths().cafile]
-    return Path(next((c for c in candidates if c and Path(c).is_file()), certifi.where()))
+    return Path(next((c for c in candidates if c and Path(c).is_file()), DEFAULT_CA_BUNDLE_PATH))

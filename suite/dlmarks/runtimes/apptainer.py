@@ -1,15 +1,11 @@
-"""Apptainer and Singularity, without root.
+"""Apptainer and Singularity, without root."""
 
-spython reads an image's labels. Builds and cases are plain child processes, because spython
-gives no handle to stop them and reports a failed build as a success if an old image exists.
-"""
-
+import json
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -300,18 +296,11 @@ class Apptainer(Runtime):
             ) from error
 
     def _labels(self, sif: Path) -> dict[str, str]:
-        from spython.main import Client
-
-        # spython calls `singularity` from the PATH, in this process's environment.
-        alias = sif.parent / "bin" / "singularity"
-        alias.parent.mkdir()
-        alias.symlink_to(self._program)
-        environment = self._environment(sif.parent)
-        with _process_environment(environment | {"PATH": f"{alias.parent}:{environment['PATH']}"}):
-            found = Client.inspect(str(sif), quiet=True)
-        if "attributes" not in found:
-            raise DlmarksError(f"cannot inspect {sif}", cause=str(found.get("message")))
-        return dict(found["attributes"]["labels"])
+        output = Output()
+        command = self._command(["--silent", "inspect", "--json", "--labels", sif.name], sif.parent)
+        if not run_captured(command, output).ok:
+            raise DlmarksError(f"cannot inspect {sif}", cause=output.last_lines())
+        return dict(json.loads(output.text())["data"]["attributes"].get("labels") or {})
 
     def _sif(self, recipe: Recipe) -> Path:
         return self.home.root / "images" / "apptainer" / f"{recipe.name}.sif"
@@ -321,15 +310,3 @@ def _is_root_without_sys_resource() -> bool:
     """Root inside another container; Apptainer would ask for the missing capability and fail."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return os.getuid() == 0 and not int(status["CapBnd"], 16) >> _CAP_SYS_RESOURCE & 1
-
-
-@contextmanager
-def _process_environment(environment: Mapping[str, str]) -> Iterator[None]:
-    saved = dict(os.environ)
-    try:
-        os.environ.clear()
-        os.environ.update(environment)
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(saved)
