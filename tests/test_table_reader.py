@@ -2,6 +2,8 @@
 
 import csv
 import io
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -48,6 +50,17 @@ SAVED_AS = {
     "spaced thousands and units": CLEAN.replace("1187", "1\u202f187 ms"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 with no BOM": CLEAN.encode("utf-16-le"),
+    "title in another code page": "測定、結果\n".encode("cp932") + CLEAN.encode("cp1252"),
+    "commas above semicolons": "# a, b, c\n" * 9 + EUROPEAN,
+    "commas in a heading": EUROPEAN.replace("ms\n", "ms;notes, if any\n"),
+    "wrapped headings": EUROPEAN.replace("batch;ms", '"Batch\nsize";"Time\n(ms)"'),
+    "spaces before quotation marks": EUROPEAN.replace(
+        "device;framework;network;batch;ms",
+        '"device"; "framework"; "network"; "batch"; "ms"; "x, y, z"',
+    ),
+    "signs and exponents": CLEAN.replace("1187", '"+1,187"').replace("71.5", "7.15E+01"),
+    "a mark with no decimals": CLEAN.replace("1187", '"1,187."'),
     "Windows-1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -73,6 +86,32 @@ def test_every_form_reads_as_the_clean_file(folder, form):
     assert results(load(folder, SAVED_AS[form])) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("name", ["Tesla™ K80", "Ti®", "½ A100", "Müller\u2019s", "µµ", "É"])
+@pytest.mark.parametrize("blank_lines", [0, 300_000])
+def test_one_rare_letter_is_read_wherever_it_stands(folder, encoding, name, blank_lines):
+    content = HEADER + "\n" * blank_lines + f"{name},jax,net,1,5\n"
+    assert results(load(folder, content.encode(encoding))) == {(name, "jax", "net", 1, 5)}
+
+
+def test_the_newest_version_counts_however_it_is_written(folder):
+    for old, new in [("1.9", "1.10"), ("R2", "R4"), ("2.0.0rc1", "2.0.0"), ("nightly", "0.1")]:
+        rows = f"a,b,c,1,5,{old}\na,b,c,1,7,{new}\n"
+        (grid,) = load(folder, HEADER.replace("ms", "ms,version") + rows).grids
+        (frameworks,) = grid.counted.values()
+        assert [cell.software.version for cell in frameworks["b"]] == [new, old]
+
+
+def test_reporting_a_run_needs_none_of_the_libraries_for_tables():
+    """A machine with no network must have each of its packages carried to it."""
+    script = (
+        "import sys; sys.modules.update(babel=None, chardet=None, clevercsv=None);"
+        "import dlmarks.cli.main, dlmarks.checks.gpu_test_run; from dlmarks import api;"
+        "api.render(api.load_report([sys.argv[1]]), 'table')"
+    )
+    subprocess.run([sys.executable, "-c", script, DATA / "run-format-1"], check=True)
+
+
 def test_what_is_passed_over_or_assumed_is_said(folder):
     report = load(folder, SAVED_AS["missing"].replace("\n", ",5\n").replace("ms,5", "ms,price"))
     assert report.cells[-1].status == "out-of-memory"
@@ -90,6 +129,11 @@ def test_what_is_passed_over_or_assumed_is_said(folder):
         (CLEAN.replace("71.5", "-3"), 3, "is negative"),
         (CLEAN.replace("71.5", "fast"), 3, "not a number"),
         (CLEAN.replace("71.5", "inf"), 3, "not a number"),
+        (CLEAN.replace("71.5", "7_1"), 3, "not a number"),
+        (CLEAN.replace("71.5", "++7"), 3, "not a number"),
+        (CLEAN.replace("71.5", "."), 3, "not a number"),
+        (CLEAN.replace("71.5", "1.2e40"), 3, "out of range"),
+        ("device\np100\n", 1, "no column 'framework'"),
         (CLEAN.replace("71.5", "1e999"), 3, "out of range"),
         (CLEAN.replace("71.5", "7 s"), 3, "not a number"),
         (CLEAN.replace("1187", "1,187"), 2, "6 cells and the header has 5"),
@@ -144,6 +188,8 @@ def test_a_lopsided_interval_is_never_narrowed(folder):
 def test_what_is_no_table_is_refused(folder):
     with pytest.raises(api.DlmarksError, match="save the sheet as CSV"):
         load(folder, b"PK\x03\x04")
+    with pytest.raises(api.DlmarksError, match="is damaged"):
+        load(folder, CLEAN.replace("jax", "j\0x"))
     with (folder / "table.csv").open("wb") as file:
         file.truncate(delimited.MAX_BYTES + 1)
     with pytest.raises(api.DlmarksError, match="larger than the limit of 100 MB"):

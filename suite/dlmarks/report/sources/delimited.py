@@ -2,19 +2,17 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-
-from bs4.dammit import UnicodeDammit
 
 from dlmarks.errors import DlmarksError
 
 MAX_BYTES = 100_000_000
 _DELIMITERS = ",;\t|"
-_ROWS_ABOVE_HEADER = 50
-_SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Given a free choice, a detector misreads short files.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 Row = tuple[int, list[str]]
 
@@ -30,26 +28,29 @@ class Delimited:
 
 
 def read_delimited(path: Path, header_score: Callable[[list[str]], int]) -> Delimited:
-    """The header is the early row, under any delimiter, that scores highest."""
+    """The header is the early line that scores highest."""
+    import clevercsv
+
     text = _read_text(path)
-    best_score, delimiter, header_line = 0, ",", 0
-    for candidate in _DELIMITERS:
-        for line, cells in islice(_rows(text[:100_000], candidate, None), _ROWS_ABOVE_HEADER):
-            if (score := header_score(cells)) > best_score:
-                best_score, delimiter, header_line = score, candidate, line
-    if not best_score:
+    lines = io.StringIO(text[:100_000], newline="").readlines()
+    scores = [header_score(re.split(f"[{_DELIMITERS}]", line)) for line in lines]
+    if not any(scores):
         raise DlmarksError(
             f"{path}:1: no header row was found",
             fix="give the table the columns device,framework,network,batch,ms",
         )
+    best = scores.index(max(scores))
+    # Titles, decimal commas and padding mislead the sniffer, so it sees only the bare header.
+    dialect = clevercsv.Sniffer().sniff(lines[best].replace(" ", ""), list(_DELIMITERS))
+    delimiter = (dialect and dialect.delimiter) or ","
     rows = list(_rows(text, delimiter, path))
-    position = next(index for index, (line, _) in enumerate(rows) if line == header_line)
-    return Delimited(
-        delimiter, header_line, rows[position][1], rows[position + 1 :], rows[:position]
-    )
+    position = sum(line <= best + 1 for line, _ in rows) - 1
+    return Delimited(delimiter, *rows[position], rows[position + 1 :], rows[:position])
 
 
 def _read_text(path: Path) -> str:
+    import chardet
+
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_BYTES
@@ -58,35 +59,27 @@ def _read_text(path: Path) -> str:
         raise DlmarksError(f"cannot read {path}: {error.strerror}") from error
     if too_large or len(content) > MAX_BYTES:
         raise DlmarksError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
-    if content.startswith(_SPREADSHEETS):
-        raise DlmarksError(f"{path} is a spreadsheet or an archive", fix="save the sheet as CSV")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise DlmarksError(f"{path} is not text that can be read", fix="save it as CSV in UTF-8")
+    name = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if not name or "\0" in (text := content.decode(name, errors="replace")):
+        raise DlmarksError(f"{path} is not text, or is damaged", fix="save the sheet as CSV")
     return text
 
 
-def _rows(text: str, delimiter: str, strict_for: Path | None) -> Iterator[Row]:
-    """Faults are reported against `strict_for`; while sniffing, they only end the search."""
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]
-            if (
-                strict_for
-                and reader.line_num > line
-                and any(_holds_a_row(c, delimiter) for c in cells)
-            ):
+            if reader.line_num > line and any(_holds_a_row(c, delimiter) for c in cells):
                 raise csv.Error("a cell runs on into the rows below")
             if any(stripped):
                 yield line, stripped
             line = reader.line_num + 1
     except csv.Error as error:
-        if strict_for:
-            raise DlmarksError(
-                f"{strict_for}:{line}: {error}", cause="a quotation mark may not be closed"
-            ) from error
+        raise DlmarksError(
+            f"{path}:{line}: {error}", cause="a quotation mark may not be closed"
+        ) from error
 
 
 def _holds_a_row(cell: str, delimiter: str) -> bool:

@@ -1,6 +1,5 @@
 """Reading a row's fields, among them those that only dlmarks' own export has."""
 
-import re
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar, get_args
@@ -8,6 +7,7 @@ from typing import Any, TypeVar, get_args
 from dlmarks.errors import suggestion
 from dlmarks.report.conditions import FLAGS, Readings
 from dlmarks.report.extras import Extras
+from dlmarks.report.sources.numerals import plain_number
 
 Fields = dict[str, str]
 Value = TypeVar("Value")
@@ -19,12 +19,6 @@ def parsed(given: Fields, name: str, parse: Callable[[str], Value]) -> Value | N
     except ValueError as error:
         column = given["network"] if name == "ms" else name
         raise ValueError(f"{column}: {error}") from None
-
-
-def plain_number(text: str) -> float:
-    if not re.fullmatch(r"\d{1,30}([.,]\d*)?([eE][+-]?\d{1,2})?", text, re.ASCII):
-        raise ValueError(f"'{text}' is not a number")
-    return float(text.replace(",", "."))
 
 
 _PARSERS: dict[type, Callable[[str], Any]] = {

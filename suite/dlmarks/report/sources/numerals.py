@@ -6,16 +6,10 @@ from functools import lru_cache
 
 # Outside these, a value is a mistake, and products of such values could overflow.
 _SMALLEST, _LARGEST = 1e-9, 1e15
-_OTHER = {".": ",", ",": "."}
+_LOCALES = {".": "en", ",": "de"}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}(?!\d))")
-_PLAIN = re.compile(r"\d+(\.\d+)?", re.ASCII)
-_FORMS = {
-    mark: re.compile(
-        rf"[+-]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?([eE][+-]?\d+)?",
-        re.ASCII,
-    )
-    for mark, group in _OTHER.items()
-}
+# Babel also takes inf, nan and 1_5.
+_NUMERAL = re.compile(r"[+-]?[.,]?\d[\d.,eE+-]*", re.ASCII)
 
 
 class Numerals:
@@ -36,21 +30,21 @@ class Numerals:
 
     def positive(self, text: str) -> float:
         """Raises ValueError with the cause."""
-        if self._mark == "." and _PLAIN.fullmatch(text):
-            return _in_range(float(text), text)
+        if self._mark and (value := _reading(text, self._mark)) is not None:
+            return _in_range(value, text)
         readings = _readings(text)
         if not readings:
             raise ValueError(f"'{text}' is not a number")
-        if self._mark is None and len(set(readings.values())) > 1:
+        if self._mark:
+            line, proof = self._proof[self._mark]
+            raise ValueError(f"'{text}' has another decimal mark than '{proof}' on line {line}")
+        if len(set(readings.values())) > 1:
             low, high = sorted(readings.values())
             raise ValueError(
                 f"'{text}' could be {low:g} or {high:.0f}; write it with no thousands separator, "
                 "or with a fourth decimal"
             )
-        if self._mark and self._mark not in readings:
-            line, proof = self._proof[self._mark]
-            raise ValueError(f"'{text}' has another decimal mark than '{proof}' on line {line}")
-        return _in_range(readings[self._mark or next(iter(readings))], text)
+        return _in_range(readings.popitem()[1], text)
 
 
 @lru_cache(maxsize=1024)
@@ -67,14 +61,31 @@ def whole_number(text: str) -> int:
     return int(_in_range(whole.pop(), text))
 
 
+def plain_number(text: str) -> float:
+    """An export groups no thousands, so a comma is a spreadsheet's decimal mark."""
+    value = _reading(text, "," if "," in text else ".")
+    if value is None or not 0 <= value < 1e100:
+        raise ValueError(f"'{text}' is not a number")
+    return value
+
+
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits."""
+    return {mark: value for mark in _LOCALES if (value := _reading(text, mark)) is not None}
+
+
+def _reading(text: str, mark: str) -> float | None:
+    from babel.numbers import parse_decimal
+
     text = _SPACED_THOUSANDS.sub("", text).replace("\u2212", "-")
-    return {
-        mark: float(text.replace(_OTHER[mark], "").replace(mark, "."))
-        for mark, form in _FORMS.items()
-        if form.fullmatch(text)
-    }
+    if not _NUMERAL.fullmatch(text):
+        return None
+    # Babel refuses +1,187 and, as a spreadsheet may show it, 1,187. with no decimals.
+    text = text.removeprefix("+") + ("0" if text.endswith(mark) else "")
+    try:
+        return float(parse_decimal(text, _LOCALES[mark], strict=True))
+    except (ValueError, ArithmeticError):
+        return None
 
 
 def _in_range(value: float, text: str) -> float:

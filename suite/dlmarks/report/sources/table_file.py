@@ -17,8 +17,8 @@ from dlmarks.report.estimates import Estimate
 from dlmarks.report.formats.spreadsheet import unguarded
 from dlmarks.report.sources import columns
 from dlmarks.report.sources.delimited import Delimited, read_delimited
-from dlmarks.report.sources.fields import Fields, exported_fields, parsed, plain_number
-from dlmarks.report.sources.numerals import Numerals, whole_number
+from dlmarks.report.sources.fields import Fields, exported_fields, parsed
+from dlmarks.report.sources.numerals import Numerals, plain_number, whole_number
 from dlmarks.results.records import TIMED, Status
 
 _NO_RESULT = {"", "-", "--", "\u2013", "\u2014", "n/a", "n.a.", "na", "#n/a", "nan", "none", "null"}
