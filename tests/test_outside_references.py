@@ -3,12 +3,12 @@
 import pytest
 
 from dlmarks.catalog.lookup import find_network
-from dlmarks.hardware.cpu import detect_cpu
+from dlmarks.hardware.machine import detect_machine
 from dlmarks.home import Home
-from dlmarks.running.job_parts import reference_job
+from dlmarks.running.reference_maker import reference_job
 from dlmarks.running.references import find_reference
 from dlmarks.worker.observation import relative_error
-from many_jobs import run_script
+from many_jobs import cpu_stack, run_script
 from support import DATA
 
 pytestmark = pytest.mark.frameworks
@@ -27,7 +27,10 @@ pytestmark = pytest.mark.frameworks
 def test_a_reference_agrees_with_the_public_model(name, model, batch):
     network = find_network(name)
     expected = find_reference(network, Home.from_environment()).expected(batch)
-    job = reference_job(network, detect_cpu()) | {"model": model, "counts": expected["counts"]}
+    job = reference_job(network, cpu_stack("pytorch"), detect_machine()) | {
+        "model": model,
+        "counts": expected["counts"],
+    }
     found = run_script(f"{DATA}/stacks/pytorch-torchvision.yaml", "torchvision_reference.py", job)
 
     assert found["parameters"] == network.parameters

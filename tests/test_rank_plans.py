@@ -164,7 +164,7 @@ def test_ranks_whose_clocks_differ_take_the_same_steps():
     samples = measure(0, 0.001)
     other.join()
     assert steps[0] == steps[1]
-    assert samples.samples_ms[0] == pytest.approx(30)
+    assert samples["samples_ms"][0] == pytest.approx(30)
 
 
 def test_the_report_gives_strong_and_weak_scaling_and_the_communication(folder):

@@ -67,7 +67,7 @@ def test_a_p100s_real_image_rehearses_alexnet(framework, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("asked", "steps"),
     [
-        ({"feeds": ("resident", "host"), "largest_batch": True}, [("fp32", "standard")]),
+        ({"sweeps": {"feed": ("resident", "host")}, "largest_batch": True}, [("fp32", "standard")]),
         ({"tuned": True}, [("fp32", "standard"), ("fp16", "standard")]),
     ],
 )

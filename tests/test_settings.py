@@ -41,13 +41,13 @@ def plan(*present, **request):
     ],
 )
 def test_what_a_device_lacks_is_skipped_with_the_reason(device, planned):
-    found = plan(gpus=(device,), precisions=EVERY_PRECISION, **ONE_CASE)
+    found = plan(gpus=(device,), sweeps={"precision": EVERY_PRECISION}, **ONE_CASE)
     assert {case.precision for case in found.cases} == planned
     assert {s.reason.split()[0] for s in found.skipped} == set(EVERY_PRECISION) - planned
 
 
 def test_pytorch_compiles_only_where_triton_does():
-    found = plan(gpus=("p100",), modes=("compiled",), cpu_baseline=False)
+    found = plan(gpus=("p100",), sweeps={"mode": ("compiled",)}, cpu_baseline=False)
     assert {case.stack.framework for case in found.cases} == {"tensorflow", "jax"}
     assert [s.reason for s in found.skipped] == [
         "its compiled mode needs compute capability 7.0, not 6.0"
@@ -62,9 +62,9 @@ def test_a_request_that_leaves_nothing_says_why(cli):
 @pytest.mark.parametrize(
     "options",
     [
-        {"precisions": ("bf16",), "modes": ("compiled",)},
+        {"sweeps": {"precision": ("bf16",), "mode": ("compiled",)}},
         {"tuned": True},
-        {"tuned": True, "precisions": ("bf16", "fp32")},
+        {"tuned": True, "sweeps": {"precision": ("bf16", "fp32")}},
     ],
 )
 def test_the_rerun_command_plans_the_same_settings(cli, options):
@@ -78,7 +78,7 @@ def test_the_rerun_command_plans_the_same_settings(cli, options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"tuned": True, "modes": ("compiled",)},
+        {"tuned": True, "sweeps": {"mode": ("compiled",)}},
         {"tuned": True, "largest_batch": True},
         {"repeats": 1, "target_percent": 2},
         {"budget_minutes": float("nan")},
@@ -91,7 +91,7 @@ def test_options_that_contradict_each_other_are_refused(options):
 
 def test_tensor_cores_may_pass_the_fp32_peak_but_not_their_own():
     def status(precision, tflops):
-        (case,) = plan(H100, precisions=(precision,), **ONE_CASE).cases
+        (case,) = plan(H100, sweeps={"precision": (precision,)}, **ONE_CASE).cases
         ms = 6 * case.network.macs * case.batch / tflops / 1e9
         answer = {"status": "verified", "step": {"samples_ms": [ms]}}
         return with_rates_checked(answer, case)["status"]
@@ -131,7 +131,9 @@ def test_no_copy_or_feed_is_faster_than_the_link(link, platform, gb_per_s, statu
 def test_a_report_warns_of_a_tf32_case_that_kept_fp32(tmp_path, cli, dense):
     found = {"route": "three-to-one", "logits_tolerance": 1, "logits_error": 0, "loss_error": 0}
     result = {"verification": found | {"products": {"dense": dense, "conv": "fp32"}}}
-    write_plan(tmp_path / "run", lambda case: result, H100, precisions=("tf32",), **ONE_CASE)
+    write_plan(
+        tmp_path / "run", lambda case: result, H100, sweeps={"precision": ("tf32",)}, **ONE_CASE
+    )
     assert ("kept fp32 for a dense layer" in " ".join(cli("report", "run").out.split())) == (
         dense == "fp32"
     )
@@ -246,7 +248,10 @@ def test_a_report_shares_ceilings_and_sets_precisions_side_by_side(tmp_path, cli
             fields["ceilings"] = {"tflops": 3000 / ms, "side": 8192, "gb_per_s": 2500}
         return fields
 
-    request = ONE_CASE | {"networks": ("alexnet", "overfeat"), "precisions": ("fp32", "bf16")}
+    request = ONE_CASE | {
+        "networks": ("alexnet", "overfeat"),
+        "sweeps": {"precision": ("fp32", "bf16")},
+    }
     run = write_plan(tmp_path / "run", result, H100, **request)
     cells = {(cell["network"], cell["precision"]): cell for cell in cells_of(run)}
     assert cells["overfeat", "bf16"]["ceiling_tflops"] == 150

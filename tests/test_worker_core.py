@@ -42,25 +42,27 @@ class Device:
 def test_any_step_is_timed_exactly_in_long_blocks_within_the_budget(step_s):
     device = Device(step_s)
     samples = device.measure()
-    assert len(samples.samples_ms) >= 2
-    assert samples.samples_ms == pytest.approx([1e3 * step_s] * len(samples.samples_ms))
-    assert samples.steps_per_block * step_s >= BLOCK_S
-    assert device.steps == samples.warmup_steps + samples.steps_per_block * len(samples.samples_ms)
+    assert len(samples["samples_ms"]) >= 2
+    assert samples["samples_ms"] == pytest.approx([1e3 * step_s] * len(samples["samples_ms"]))
+    assert samples["steps_per_block"] * step_s >= BLOCK_S
+    assert device.steps == samples["warmup_steps"] + samples["steps_per_block"] * len(
+        samples["samples_ms"]
+    )
     assert device.now <= max(5.5 + 4 * step_s, 2 * step_s)
 
 
 def test_a_very_slow_step_is_run_only_twice():
     device = Device(90)
-    assert device.measure().samples_ms == [90_000, 90_000]
+    assert device.measure()["samples_ms"] == [90_000, 90_000]
     assert device.steps == 2
 
 
 @pytest.mark.parametrize("slow_steps", [10, 60])
 def test_slow_early_steps_never_reach_the_samples(slow_steps):
     samples = Device(0.005, slow_steps).measure()
-    assert np.median(samples.samples_ms) == pytest.approx(5)
-    assert max(samples.samples_ms) < 25
-    assert samples.steps_per_block * 0.005 >= BLOCK_S
+    assert np.median(samples["samples_ms"]) == pytest.approx(5)
+    assert max(samples["samples_ms"]) < 25
+    assert samples["steps_per_block"] * 0.005 >= BLOCK_S
 
 
 def test_the_generator_is_frozen():

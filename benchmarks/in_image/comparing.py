@@ -47,7 +47,7 @@ def compare(loop_for: Callable[[dict[str, Any], str], Loop]) -> None:
     adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
     timer, loop = Timer(adapter.step, adapter.wait), loop_for(job, adapter.layout)
     timer.block(1)
-    steps = timer.measure(0.5, 0.1).steps_per_block
+    steps = timer.measure(0.5, 0.1)["steps_per_block"]
     loop(2 * steps)
     sides = {"ours": lambda: timer.block(steps) / steps, "theirs": lambda: loop(steps)}
     ratios = []

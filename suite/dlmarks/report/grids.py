@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
-from dlmarks.dimensions import WORK
 from packaging.version import Version
 
 from dlmarks.catalog.versions import versions_in
+from dlmarks.dimensions import WORK
 from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
