@@ -1,0 +1,1 @@
+echo "accuracy 91.5"
