@@ -20,11 +20,17 @@ def listing(kind: str) -> Rows:
 
 
 def _stacks() -> Rows:
-    gpu_fields = ("cuda", "cudnn", "min_capability", "max_capability", "min_driver")
     return [
-        stack.model_dump(include={"name", "version"})
-        | {field: getattr(stack.gpu, field, None) for field in gpu_fields}
-        | {"retired": stack.retired}
+        {
+            "name": stack.name,
+            "version": stack.version,
+            "cuda": stack.gpu and stack.gpu.cuda,
+            "cudnn": stack.gpu and stack.gpu.cudnn,
+            "min_capability": stack.gpu and stack.gpu.min_capability,
+            "max_capability": stack.gpu and stack.gpu.max_capability,
+            "min_driver": stack.gpu and stack.gpu.min_driver,
+            "retired": stack.retired,
+        }
         for stack in sorted(shipped_stacks(), key=lambda s: (s.framework, bool(s.gpu), s.newness()))
     ]
 

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from dlmarks import json_keys
 from dlmarks.catalog.lookup import shipped_gpus
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.versions import version_key
@@ -76,8 +77,7 @@ class Audit:
 
 
 def audits_document(audits: Sequence[Audit]) -> dict[str, Any]:
-    entries = [asdict(audit) | {"ok": audit.ok} for audit in audits]
-    return {"format_version": FORMAT_VERSION, "audits": entries}
+    return {"format_version": FORMAT_VERSION, "audits": list(map(json_keys.of_audit, audits))}
 
 
 def fixes_text(audits: Sequence[Audit]) -> str:

@@ -3,10 +3,11 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from dlmarks import json_keys
 from dlmarks.catalog.graph import Network
 from dlmarks.checks.doctor import heading
 from dlmarks.checks.findings import Finding
@@ -106,7 +107,7 @@ class GpuTestRun:
             "finished": is_finished,
             "seconds": round(time.monotonic() - self._started, 1),
             "machine": self.heading,
-            "findings": list(map(asdict, self.findings)),
+            "findings": list(map(json_keys.of_finding, self.findings)),
             "out_of_time": self.out_of_time,
             "answers": self._answers,
         }

@@ -31,15 +31,7 @@ _STAGES = {
 
 @dataclass(frozen=True)
 class Rehearsed:
-    device: str
-    stack: str
-    framework: str
-    network: str
-    batch: int
-    precision: str
-    mode: str
-    step: str
-    ranks: int
+    case: Case
     reached: str
     status: str
     # What one GPU must hold, apart from CUDA's context and the libraries' workspaces.
@@ -59,10 +51,11 @@ class Rehearsed:
 
     @property
     def subject(self) -> str:
-        words = [self.network, self.precision if self.precision != "fp32" else None]
-        words += [self.mode if self.mode != "standard" else None]
-        words += ["forward" if self.step == "forward" else None]
-        words += [f"{self.ranks} ranks" if self.ranks > 1 else None]
+        case = self.case
+        words = [case.network.name, case.precision if case.precision != "fp32" else None]
+        words += [case.mode if case.mode != "standard" else None]
+        words += ["forward" if case.step == "forward" else None]
+        words += [f"{case.ranks} ranks" if case.ranks > 1 else None]
         return " ".join(filter(None, words))
 
 
@@ -118,8 +111,7 @@ def _judged(case: Case, answer: Answer) -> Rehearsed:
         elif need > _TIGHT * usable:
             notes.append("it fits so narrowly that cuDNN's workspaces may not")
     return Rehearsed(
-        *(case.device.name, case.stack.name, case.stack.framework, case.network.name, case.batch),
-        *(case.precision, case.mode, case.step, case.ranks),
+        case,
         reached=answer.get("reached", "nothing"),
         status="failed" if reason else "ok",
         device_bytes=need,
@@ -135,21 +127,21 @@ def rehearsal_text(rehearsed: Sequence[Rehearsed]) -> str:
     if not rehearsed:
         return "There is nothing to rehearse: the study has only scripts."
     parts = []
-    for device, memory in dict.fromkeys((r.device, r.device_memory) for r in rehearsed):
+    for device, memory in dict.fromkeys((r.case.device.name, r.device_memory) for r in rehearsed):
         rows = [
             [
-                *("ok" if r.ok else "FAIL", r.stack, r.subject, r.reached, r.batch),
+                *("ok" if r.ok else "FAIL", r.case.stack.name, r.subject, r.reached, r.case.batch),
                 format_bytes(r.device_bytes) if r.device_bytes else None,
             ]
             for r in rehearsed
-            if r.device == device
+            if r.case.device.name == device
         ]
         size = f"which has {format_bytes(memory)}" if memory else "whose memory is unknown"
         table = text_table(rows, ["", "stack", "case", "reached", "batch", "needs"], numbers=2)
         parts.append(f"Rehearsal for the {device}, {size}\n{table}")
     reached = {r.reached for r in rehearsed}
     legend = [f"{stage}: {text}." for stage, text in _STAGES.items() if stage in reached]
-    if any(r.framework == "pytorch" for r in rehearsed):
+    if any(r.case.stack.framework == "pytorch" for r in rehearsed):
         legend += [
             "PyTorch is traced on its CPU path, so its GPU attention and LSTMs are not seen."
         ]
@@ -163,7 +155,7 @@ def rehearsal_text(rehearsed: Sequence[Rehearsed]) -> str:
 def _remarks(rehearsed: Sequence[Rehearsed]) -> Iterator[str]:
     noted: dict[str, list[str]] = {}
     for r in rehearsed:
-        title = f"{r.framework} {r.subject} at batch {r.batch}"
+        title = f"{r.case.stack.framework} {r.subject} at batch {r.case.batch}"
         for note in r.notes:
             noted.setdefault(note, []).append(title)
         if not r.ok:

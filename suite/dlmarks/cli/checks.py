@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from dlmarks import json_keys
 from dlmarks.checks.topics import TOPICS, as_argument, topics_named
 from dlmarks.cli.choices import format_option
 from dlmarks.cli.selection import announce_assumptions, plan_here, selecting_command
@@ -58,7 +59,7 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
         raise DlmarksError("audit for which GPU?", fix="give --gpu")
     rehearsed = list(rehearsal.rehearse(provision, machine.cpu)) if rehearse else []
     if output_format == "json":
-        added = {"rehearsed": list(map(asdict, rehearsed))} if rehearse else {}
+        added = {"rehearsed": list(map(json_keys.of_rehearsed, rehearsed))} if rehearse else {}
         click.echo(json.dumps(audits_document(audits) | added, indent=2))
     elif rehearse:
         click.echo("\n".join(audit.headline if audit.ok else audit.text() for audit in audits))
@@ -90,7 +91,10 @@ def doctor(base: str | None, output_format: str) -> int:
     machine = detect_machine()
     findings = examine(machine, Home.from_environment(), Progress(), base)
     if output_format == "json":
-        document = {"machine": heading(machine), "findings": list(map(asdict, findings))}
+        document = {
+            "machine": heading(machine),
+            "findings": list(map(json_keys.of_finding, findings)),
+        }
         click.echo(json.dumps({"format_version": 1, **document}, indent=2))
     else:
         click.echo(findings_text(heading(machine), findings))

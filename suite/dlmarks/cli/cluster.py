@@ -3,12 +3,13 @@
 import json
 import shlex
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from dlmarks import json_keys
 from dlmarks.cli.acceptance import expectation_options
 from dlmarks.cli.choices import NearestChoice, format_option
 from dlmarks.cli.run import measuring_options, show_results
@@ -166,7 +167,7 @@ def status_(run: Path, output_format: str) -> None:
     from dlmarks.results.submission import SubmittedRun
 
     states = task_states(SubmittedRun(run), SubmittedRun(run).read())
-    tasks = [asdict(state) | {"state": state.word} for state in states]
+    tasks = list(map(json_keys.of_task, states))
     document = json.dumps({"format_version": 1, "tasks": tasks}, indent=2)
     click.echo(document if output_format == "json" else status_text(states))
 

@@ -1,10 +1,11 @@
 """From a plan to a submission, and from its unfinished tasks to jobs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from dlmarks import json_keys
 from dlmarks.cluster import resources, slurm
 from dlmarks.cluster.batch_script import batch_script
 from dlmarks.cluster.settings import SlurmSettings
@@ -105,9 +106,14 @@ def submission_of(
     )
     return Submission(
         plan=manifest,
-        request={k: list(v) if isinstance(v, tuple) else v for k, v in asdict(request).items()},
+        request={
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in json_keys.of_request(request).items()
+        },
         options={
-            k: getattr(options, k) for k in ("timeout_s", "baseline_limit_s", "time_mismatches")
+            "timeout_s": options.timeout_s,
+            "baseline_limit_s": options.baseline_limit_s,
+            "time_mismatches": options.time_mismatches,
         },
         slurm=order.settings.model_dump(mode="json"),
         every=order.every,
@@ -123,11 +129,14 @@ def _absolute(name: str) -> str:
 
 
 def request_of(submission: Submission) -> Request:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in submission.request.items()
+    # Written out, a request whose fields hold their own names tells which field each key is of.
+    names: dict[str, Any] = {field.name: field.name for field in fields(Request)}
+    field_of = json_keys.of_request(Request(**names))
+    values: dict[str, Any] = {
+        field_of[key]: tuple(value) if isinstance(value, list) else value
+        for key, value in submission.request.items()
     }
-    return Request(**fields)
+    return Request(**values)
 
 
 def scripts_for(

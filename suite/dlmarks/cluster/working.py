@@ -114,7 +114,9 @@ class Work:
             options = RunOptions(
                 self.submission.plan.command,
                 folder or self.run.new_part(self.index),
-                **self.submission.options,
+                timeout_s=self.submission.options["timeout_s"],
+                baseline_limit_s=self.submission.options["baseline_limit_s"],
+                time_mismatches=self.submission.options["time_mismatches"],
                 unit=unit,
                 peers=peers,
                 vet=self._require_as_submitted,

@@ -1,11 +1,11 @@
 """A plan as JSON for scripts, and as text for people."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from tabulate import tabulate
 
+from dlmarks import json_keys
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
 from dlmarks.planning.devices import Device
@@ -35,33 +35,27 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "quick": plan.quick,
         "processes": plan.timing.processes,
         "target_percent": plan.timing.target_percent,
-        "devices": [asdict(device) for device in plan.devices],
+        "devices": [json_keys.of_device(device) for device in plan.devices],
         "stacks": [stack_summary(stack) for stack in plan.stacks],
         "cases": [
             {
-                "device": case.device.name,
-                "stack": case.stack.name,
-                "framework": case.stack.framework,
-                "network": case.network.name,
-                "batch": case.batch,
-                "precision": case.precision,
-                "mode": case.mode,
-                "step": case.step,
-                "feed": case.feed,
-                "threads": case.threads,
-                "ranks": case.ranks,
-                "nodes": case.nodes,
+                **json_keys.of_case(case),
                 "baseline": case.is_baseline,
-                "task": case.task,
                 "label": plan.request.label,
-                "parameters": getattr(case.network, "parameters", None),
-                "macs": getattr(case.network, "macs", None),
+                "parameters": case.network.parameters
+                if isinstance(case.network, Network)
+                else None,
+                "macs": case.network.macs if isinstance(case.network, Network) else None,
                 "limits": _limits(case),
             }
             for case in plan.cases
         ],
-        "skipped": [asdict(skipped) for skipped in plan.skipped],
-        "passed_over": [asdict(entry) for entry in plan.passed_over],
+        "skipped": [
+            {"framework": s.framework, "device": s.device, "reason": s.reason} for s in plan.skipped
+        ],
+        "passed_over": [
+            {"stack": p.stack, "device": p.device, "reason": p.reason} for p in plan.passed_over
+        ],
         "cautions": plan.cautions,
     }
 
@@ -75,7 +69,7 @@ def _limits(case: Case) -> dict[str, Any] | None:
         for precision in precisions_in(case.precision)
         if not lack_of(precision, "standard", case.stack, case.device)
     )
-    return asdict(max(each, key=lambda limits: (limits.gradients, limits.logits)))
+    return json_keys.of_limits(max(each, key=lambda limits: (limits.gradients, limits.logits)))
 
 
 def plan_text(plan: Plan) -> str:

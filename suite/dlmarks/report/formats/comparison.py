@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
 from xml.etree import ElementTree
 
+from dlmarks import json_keys
 from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell
 from dlmarks.report.comparison import Change, Comparison, varying_fields
 from dlmarks.report.estimates import Estimate
-from dlmarks.report.formats.data import FORMAT_VERSION, interval_fields, json_text, key_fields
+from dlmarks.report.formats.data import FORMAT_VERSION, interval_fields, json_text
 from dlmarks.report.formats.markdown import escaped, list_markdown, table_markdown
 from dlmarks.report.formats.text import table_text
 from dlmarks.report.model import source_warnings
@@ -43,7 +43,7 @@ def comparison_markdown(comparison: Comparison) -> str:
 def comparison_json(comparison: Comparison) -> str:
     cases = [
         {
-            **key_fields(change.new),
+            **json_keys.of_cell_key(change.new),
             **interval_fields("old_ms", change.old.ms),
             **interval_fields("new_ms", change.new.ms),
             **interval_fields("ratio", change.ratio),
@@ -53,7 +53,7 @@ def comparison_json(comparison: Comparison) -> str:
     ]
     listed = {
         name: [
-            key_fields(c) | {"status": c.status, "reason": c.reason}
+            json_keys.of_cell_key(c) | {"status": c.status, "reason": c.reason}
             for c in getattr(comparison, name)
         ]
         for name in _LISTS
@@ -68,7 +68,9 @@ def comparison_json(comparison: Comparison) -> str:
             "overall": interval_fields("ratio", comparison.overall)
             | {"verdict": comparison.overall_verdict},
             "cases": cases,
-            "environment": list(map(asdict, comparison.environment)),
+            "environment": [
+                {"what": c.what, "old": c.old, "new": c.new} for c in comparison.environment
+            ],
             **listed,
             "warnings": _warnings(comparison),
         }

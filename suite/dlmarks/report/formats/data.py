@@ -3,9 +3,10 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
+from dlmarks import json_keys
 from dlmarks.errors import DlmarksError
+from dlmarks.json_keys import Fields
 from dlmarks.report.aggregates import Span
 from dlmarks.report.cells import (
     Cell,
@@ -24,8 +25,6 @@ from dlmarks.report.views.threads import over_best_cpu, sweeps
 
 FORMAT_VERSION = 1
 _LEADING_COLUMNS = ("device", "framework", "network", "batch", "ms", "ms_low", "ms_high")
-
-Fields = dict[str, Any]
 
 
 def report_document(report: Report) -> Fields:
@@ -82,10 +81,6 @@ def interval_fields(name: str, estimate: Estimate | None) -> Fields:
     }
 
 
-def key_fields(cell: Cell) -> Fields:
-    return {**vars(cell.setting), **vars(cell.software), **vars(cell.workload)}
-
-
 def _time_fields(ms: Estimate | None, cell: Cell) -> Fields:
     has_samples = cell.setting.task not in ("transfer", "script")
     rate = samples_per_second(ms, cell.workload) if ms and has_samples else None
@@ -98,7 +93,7 @@ def _time_fields(ms: Estimate | None, cell: Cell) -> Fields:
 
 
 def _grid_fields(grid: Grid) -> Fields:
-    return {**vars(grid.setting), "name": grid.name}
+    return {**json_keys.of_setting(grid.setting), "name": grid.name}
 
 
 def _baseline_fields(baseline: Grid) -> Fields:
@@ -117,7 +112,7 @@ def _flags(cells: Iterable[Cell]) -> str:
 def _cells(report: Report) -> Iterator[Fields]:
     for cell in report.cells:
         yield {
-            **key_fields(cell),
+            **json_keys.of_cell_key(cell),
             "network_title": report.titles[cell.workload.network],
             "status": cell.status,
             "reason": cell.reason,
@@ -137,8 +132,8 @@ def _cells(report: Report) -> Iterator[Fields]:
             "fix": cell.fix,
             "flags": _flags([cell]),
             "flag_reason": cell.flag_reason,
-            **vars(cell.readings),
-            **vars(cell.extras),
+            **json_keys.of_readings(cell.readings),
+            **json_keys.of_extras(cell.extras),
             "training_s": training_seconds(cell),
             "gb_per_s": gigabytes_per_second(cell),
             "share_of_ceiling": share_of_ceiling(cell),
@@ -149,7 +144,7 @@ def _geomeans(report: Report) -> Iterator[Fields]:
     for mean in report.geomeans:
         yield {
             **_grid_fields(mean.grid),
-            **vars(mean.workload),
+            **json_keys.of_workload(mean.workload),
             **_time_fields(mean.ms, mean.cells[0]),
             **interval_fields("forward_ms", mean.forward_ms),
             "frameworks": mean.frameworks,
@@ -161,7 +156,7 @@ def _speedups(report: Report) -> Iterator[Fields]:
     for speedup in report.speedups:
         yield {
             **_grid_fields(speedup.grid),
-            **vars(speedup.workload),
+            **json_keys.of_workload(speedup.workload),
             **interval_fields("speedup", speedup.speedup),
             "frameworks": speedup.frameworks,
             **_baseline_fields(speedup.baseline),
@@ -193,7 +188,7 @@ def _ranges(report: Report) -> Iterator[Fields]:
 def _best(report: Report) -> Iterator[Fields]:
     for best in report.best:
         yield {
-            **key_fields(best.cell),
+            **json_keys.of_cell_key(best.cell),
             "name": best.grid.name,
             **_time_fields(best.cell.ms, best.cell),
             "tied_with": best.grid.rows[best.tied_with.software] if best.tied_with else None,
@@ -204,7 +199,7 @@ def _best(report: Report) -> Iterator[Fields]:
 def _scaling(report: Report) -> Iterator[Fields]:
     for scaling in (scaling for sweep in sweeps(report) for scaling in sweep):
         yield {
-            **key_fields(scaling.cell),
+            **json_keys.of_cell_key(scaling.cell),
             "base_threads": scaling.base.setting.threads,
             **interval_fields("speedup", scaling.speedup),
             **interval_fields("efficiency", scaling.efficiency),
@@ -214,7 +209,7 @@ def _scaling(report: Report) -> Iterator[Fields]:
 def _rank_scaling(report: Report) -> Iterator[Fields]:
     for scaling in (scaling for sweep in rank_sweeps(report) for scaling in sweep):
         yield {
-            **key_fields(scaling.cell),
+            **json_keys.of_cell_key(scaling.cell),
             "scaling": scaling.kind,
             "base_ranks": scaling.base.setting.ranks if scaling.base else None,
             **interval_fields("speedup", scaling.speedup),
@@ -226,7 +221,7 @@ def _rank_scaling(report: Report) -> Iterator[Fields]:
 def _over_best_cpu(report: Report) -> Iterator[Fields]:
     for _, pair in over_best_cpu(report):
         yield {
-            **key_fields(pair.cell),
+            **json_keys.of_cell_key(pair.cell),
             "baseline_threads": pair.baseline.setting.threads,
             **interval_fields("speedup", pair.speedup),
         }
@@ -234,7 +229,10 @@ def _over_best_cpu(report: Report) -> Iterator[Fields]:
 
 def _metrics(report: Report) -> Iterator[Fields]:
     for cell in report.cells:
-        yield from ({**key_fields(cell), "status": cell.status, **vars(m)} for m in cell.metrics)
+        for metric in cell.metrics:
+            yield (
+                json_keys.of_cell_key(cell) | {"status": cell.status} | json_keys.of_metric(metric)
+            )
 
 
 def _fleet(report: Report) -> Iterator[Fields]:
@@ -251,7 +249,14 @@ def _fleet(report: Report) -> Iterator[Fields]:
 
 
 def _acceptance(report: Report) -> Iterator[Fields]:
-    return (vars(verdict) | {"reasons": "; ".join(verdict.reasons)} for verdict in report.verdicts)
+    for verdict in report.verdicts:
+        yield {
+            "host": verdict.host,
+            "card": verdict.card,
+            "outcome": verdict.outcome,
+            "ratio": verdict.ratio,
+            "reasons": "; ".join(verdict.reasons),
+        }
 
 
 DATA_TABLES: dict[str, Callable[[Report], Iterator[Fields]]] = {

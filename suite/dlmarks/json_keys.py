@@ -1,0 +1,255 @@
+"""The key under which each field of an object goes into JSON and CSV.
+
+Users' programs and stored files hold these keys, so they are written out and never made from the
+names of fields. Add to them, but rename none, and keep their order, which is that of CSV columns.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+# For types alone, so that every package can import this module.
+if TYPE_CHECKING:
+    from dlmarks.checks.audit import Audit
+    from dlmarks.checks.findings import Finding
+    from dlmarks.checks.rehearsal import Rehearsed
+    from dlmarks.cluster.status import TaskState
+    from dlmarks.planning.devices import Device
+    from dlmarks.planning.plan import Case
+    from dlmarks.planning.request import Request
+    from dlmarks.report.cells import Cell, Setting, Workload
+    from dlmarks.report.conditions import Readings
+    from dlmarks.report.extras import Extras, Metric
+    from dlmarks.running.tolerances import Tolerance
+
+Fields = dict[str, Any]
+
+
+def _dimensions(of: "Case | Setting") -> Fields:
+    """What tells cases apart, beside their device, stack, network and batch."""
+    return {
+        "precision": of.precision,
+        "mode": of.mode,
+        "step": of.step,
+        "feed": of.feed,
+        "threads": of.threads,
+        "ranks": of.ranks,
+        "nodes": of.nodes,
+        "task": of.task,
+    }
+
+
+def of_case(case: "Case") -> Fields:
+    return {
+        "device": case.device.name,
+        "stack": case.stack.name,
+        "framework": case.stack.framework,
+        "network": case.network.name,
+        "batch": case.batch,
+        **_dimensions(case),
+    }
+
+
+def of_setting(setting: "Setting") -> Fields:
+    dimensions = _dimensions(setting)
+    # The columns of these two stand apart from the others.
+    task, nodes = dimensions.pop("task"), dimensions.pop("nodes")
+    return {
+        "device": setting.device,
+        "model": setting.model,
+        "host": setting.host,
+        "label": setting.label,
+        "runtime": setting.runtime,
+        **dimensions,
+        "quick": setting.quick,
+        "driver": setting.driver,
+        "cores": setting.cores,
+        "node_cores": setting.node_cores,
+        "published": setting.published,
+        "source": setting.source,
+        "task": task,
+        "card": setting.card,
+        "pool": setting.pool,
+        "nodes": nodes,
+    }
+
+
+def of_workload(workload: "Workload") -> Fields:
+    return {"network": workload.network, "batch": workload.batch}
+
+
+def of_cell_key(cell: "Cell") -> Fields:
+    return {
+        **of_setting(cell.setting),
+        "framework": cell.software.framework,
+        "version": cell.software.version,
+        "stack": cell.software.stack,
+        "cuda": cell.software.cuda,
+        "cudnn": cell.software.cudnn,
+        **of_workload(cell.workload),
+    }
+
+
+def of_readings(readings: "Readings") -> Fields:
+    return {
+        "utilisation": readings.utilisation,
+        "memory_used": readings.memory_used,
+        "device_memory": readings.device_memory,
+        "peak_memory": readings.peak_memory,
+        "sm_clock_mhz": readings.sm_clock_mhz,
+        "memory_clock_mhz": readings.memory_clock_mhz,
+        "temperature_c": readings.temperature_c,
+        "power_w": readings.power_w,
+        "energy_j": readings.energy_j,
+        "pcie_generation": readings.pcie_generation,
+        "pcie_width": readings.pcie_width,
+        "blas": readings.blas,
+        "ecc_errors": readings.ecc_errors,
+        "device_memory_method": readings.device_memory_method,
+    }
+
+
+def of_extras(extras: "Extras") -> Fields:
+    return {
+        "tokens": extras.tokens,
+        "bytes": extras.bytes,
+        "training_steps": extras.training_steps,
+        "measured_training_s": extras.measured_training_s,
+        "curve_axis": extras.curve_axis,
+        "curve_position": extras.curve_position,
+        "sustained_s": extras.sustained_s,
+        "burst_ms": extras.burst_ms,
+        "steady_ms": extras.steady_ms,
+        "communication_share": extras.communication_share,
+        "released": extras.released,
+        "extra_work": extras.extra_work,
+        "layout": extras.layout,
+        "tuned_precision": extras.tuned_precision,
+        "tuned_settings": extras.tuned_settings,
+        "compile_s": extras.compile_s,
+        "cached_compile_s": extras.cached_compile_s,
+        "ceiling_tflops": extras.ceiling_tflops,
+        "ceiling_gb_per_s": extras.ceiling_gb_per_s,
+        "target_percent": extras.target_percent,
+    }
+
+
+def of_metric(metric: "Metric") -> Fields:
+    return {
+        "name": metric.name,
+        "unit": metric.unit,
+        "value": metric.value,
+        "lowest": metric.lowest,
+        "highest": metric.highest,
+    }
+
+
+def of_device(device: "Device") -> Fields:
+    return {
+        "name": device.name,
+        "model": device.model,
+        "capability": device.capability,
+        "driver": device.driver,
+        "driver_is_assumed": device.driver_is_assumed,
+        "uuid": device.uuid,
+        "memory": device.memory,
+        "platform": device.platform,
+        "peak_tflops": device.peak_tflops,
+        "tensor_tflops": device.tensor_tflops,
+    }
+
+
+def of_limits(limits: "Tolerance") -> Fields:
+    return {
+        "logits": limits.logits,
+        "gradients": limits.gradients,
+        "update": limits.update,
+        "last_gradients": limits.last_gradients,
+        "against_both_lengths": limits.against_both_lengths,
+    }
+
+
+def of_finding(finding: "Finding") -> Fields:
+    return {
+        "topic": finding.topic,
+        "level": finding.level,
+        "seen": finding.seen,
+        "fix": finding.fix,
+        "cause": finding.cause,
+    }
+
+
+def of_audit(audit: "Audit") -> Fields:
+    findings = [
+        {"part": f.part, "file": f.file, "ok": f.ok, "text": f.text, "fix": f.fix}
+        for f in audit.findings
+    ]
+    return {
+        "stack": audit.stack,
+        "capability": audit.capability,
+        "findings": findings,
+        "ok": audit.ok,
+    }
+
+
+def of_rehearsed(rehearsed: "Rehearsed") -> Fields:
+    return {
+        **of_case(rehearsed.case),
+        "reached": rehearsed.reached,
+        "status": rehearsed.status,
+        "device_bytes": rehearsed.device_bytes,
+        "device_memory": rehearsed.device_memory,
+        "options": rehearsed.options,
+        "notes": rehearsed.notes,
+        "reason": rehearsed.reason,
+        "cause": rehearsed.cause,
+        "fix": rehearsed.fix,
+        "log": rehearsed.log,
+    }
+
+
+def of_task(task: "TaskState") -> Fields:
+    return {
+        "index": task.index,
+        "name": task.name,
+        "finished_cases": task.finished_cases,
+        "is_complete": task.is_complete,
+        "job": task.job,
+        "is_queued": task.is_queued,
+        "detail": task.detail,
+        "state": task.word,
+    }
+
+
+def of_request(request: "Request") -> Fields:
+    """As `submission.json` stores it. A field that is missing here does not reach the nodes."""
+    return {
+        "study": request.study,
+        "gpus": request.gpus,
+        "driver": request.driver,
+        "runtime": request.runtime,
+        "python": request.python,
+        "base": request.base,
+        "frameworks": request.frameworks,
+        "stacks": request.stacks,
+        "networks": request.networks,
+        "batches": request.batches,
+        "precisions": request.precisions,
+        "modes": request.modes,
+        "threads": request.threads,
+        "repeats": request.repeats,
+        "quick": request.quick,
+        "cpu_baseline": request.cpu_baseline,
+        "cuda": request.cuda,
+        "cudnn": request.cudnn,
+        "common_with": request.common_with,
+        "steps": request.steps,
+        "feeds": request.feeds,
+        "label": request.label,
+        "sustain_s": request.sustain_s,
+        "largest_batch": request.largest_batch,
+        "ranks": request.ranks,
+        "scaling": request.scaling,
+        "nodes": request.nodes,
+        "tuned": request.tuned,
+        "target_percent": request.target_percent,
+        "budget_minutes": request.budget_minutes,
+    }
