@@ -1,14 +1,13 @@
 """A plan as JSON for scripts, and as text for people."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from tabulate import tabulate
 
+from dlmarks import json_keys
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.tolerances import tolerance_of
-from dlmarks.dimensions import dimensions_of
 from dlmarks.kind import KINDS, traits_of
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case, Plan
@@ -36,16 +35,11 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "quick": plan.quick,
         "processes": plan.timing.processes,
         "target_percent": plan.timing.target_percent,
-        "devices": [asdict(device) for device in plan.devices],
+        "devices": [json_keys.of_device(device) for device in plan.devices],
         "stacks": [stack_summary(stack) for stack in plan.stacks],
         "cases": [
             {
-                "device": case.device.name,
-                "stack": case.stack.name,
-                "framework": case.stack.framework,
-                "network": case.network.name,
-                "batch": case.batch,
-                **dimensions_of(case),
+                **json_keys.of_case(case),
                 "baseline": case.is_baseline,
                 "label": plan.request.label,
                 "parameters": case.network.facts.parameters,
@@ -54,8 +48,12 @@ def plan_document(plan: Plan) -> dict[str, Any]:
             }
             for case in plan.cases
         ],
-        "skipped": [asdict(skipped) for skipped in plan.skipped],
-        "passed_over": [asdict(entry) for entry in plan.passed_over],
+        "skipped": [
+            {"framework": s.framework, "device": s.device, "reason": s.reason} for s in plan.skipped
+        ],
+        "passed_over": [
+            {"stack": p.stack, "device": p.device, "reason": p.reason} for p in plan.passed_over
+        ],
         "cautions": plan.cautions,
     }
 
@@ -69,7 +67,7 @@ def _limits(case: Case) -> dict[str, Any] | None:
         for precision in precisions_in(case.precision)
         if not lack_of(precision, "standard", case.stack, case.device)
     )
-    return asdict(max(each, key=lambda limits: (limits.gradients, limits.logits)))
+    return json_keys.of_limits(max(each, key=lambda limits: (limits.gradients, limits.logits)))
 
 
 def plan_text(plan: Plan) -> str:

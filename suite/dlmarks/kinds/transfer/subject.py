@@ -1,6 +1,6 @@
 """One copy: its direction, its kind of host memory and its size."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 
 from dlmarks.catalog.subject import Facts, Subject
@@ -28,7 +28,9 @@ class Transfer(Subject):
         return Facts(bytes=self.bytes)
 
     def fingerprint(self) -> str:
-        return json_sha256(asdict(self))
+        return json_sha256(
+            {"direction": self.direction, "memory": self.memory, "bytes": self.bytes}
+        )
 
     @property
     def _size(self) -> str:

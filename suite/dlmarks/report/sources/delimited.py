@@ -60,7 +60,7 @@ def _read_text(path: Path) -> str:
     if too_large or len(content) > MAX_BYTES:
         raise DlmarksError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
     name = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if not name or "\0" in (text := content.decode(name, errors="replace")):
+    if "\0" in (text := content.decode(name or "ascii", errors="replace")):
         raise DlmarksError(f"{path} is not text, or is damaged", fix="save the sheet as CSV")
     return text
 
