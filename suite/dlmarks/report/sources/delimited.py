@@ -37,7 +37,7 @@ def read_delimited(path: Path, header_score: Callable[[list[str]], int]) -> Deli
     if not any(scores):
         raise DlmarksError(
             f"{path}:1: no header row was found",
-            fix="give the table the columns device,framework,network,batch,ms",
+            fix="save the sheet as CSV, with the columns device,framework,network,batch,ms",
         )
     best = scores.index(max(scores))
     # Titles, decimal commas and padding mislead the sniffer, so it sees only the bare header.
