@@ -1,5 +1,6 @@
 """Podman's way to a GPU. What all runtimes share is tested with the others."""
 
+from dlmarks.hardware.vendor import CDI_KIND
 import json
 import sys
 
@@ -22,7 +23,7 @@ def specification(library, names=("0", P100.uuid, "all")):
     }
     return {
         "cdiVersion": "0.5.0",
-        "kind": cdi.KIND,
+        "kind": CDI_KIND,
         "devices": [{"name": n, "containerEdits": {"env": [f"GRANTED={n}"]}} for n in names],
         "containerEdits": {"mounts": [mount]},
     }

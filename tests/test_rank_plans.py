@@ -1,5 +1,6 @@
 """Planning, launching and reporting cases with several ranks, with no framework."""
 
+from dlmarks.hardware.vendor import CDI_KIND
 import json
 import shlex
 import sys
@@ -114,7 +115,7 @@ def test_engines_pass_every_gpu_and_only_several_nodes_get_the_network(monkeypat
     listed = [cdi.Specification(Path(), ("A", "B"), ())]
     monkeypatch.setattr(cdi, "read_specifications", lambda: listed)
     arguments = run_arguments(image, launch, rootless=False, device=cdi_devices(launch))
-    assert {f"--device={cdi.KIND}={name}" for name in "AB"} <= set(arguments)
+    assert {f"--device={CDI_KIND}={name}" for name in "AB"} <= set(arguments)
     assert "--net" in exec_arguments(Start(Path("x.sif")), launch)
     assert "--net" not in exec_arguments(Start(Path("x.sif")), replace(launch, host_network=True))
 

@@ -1,5 +1,6 @@
 """From NVML's replies to flags in reports."""
 
+from dlmarks.hardware.nvidia.sensors import NvmlSensors
 import random
 import time
 from dataclasses import replace
@@ -11,8 +12,8 @@ from hypothesis import strategies as st
 
 from dlmarks.catalog.lookup import shipped_gpus
 from dlmarks.checks.telemetry_check import judge_telemetry
-from dlmarks.hardware import nvml as library
-from dlmarks.hardware.sensors import GpuLostError, Reading, Sensors, Tenants
+from dlmarks.hardware.nvidia import nvml as library
+from dlmarks.hardware.sensors import GpuLostError, Reading, Tenants
 from dlmarks.report.conditions import flags_of, notes_on
 from dlmarks.report.model import load_report
 from dlmarks.results.records import CaseKey, Samples, Telemetry
@@ -31,7 +32,7 @@ KEY = CaseKey(host="h", device="p100", runtime="native", stack="s", network="n",
 
 def read(uuid):
     with library.session():
-        sensors = Sensors(uuid)
+        sensors = NvmlSensors(uuid)
         return sensors.read(), sensors.tenants()
 
 
@@ -69,7 +70,7 @@ def test_a_slice_has_its_cards_clocks_but_not_its_power(nvml):
 )
 def test_whatever_is_refused_is_unknown_and_not_zero(nvml, error):
     with library.session():
-        sensors = Sensors(P100.uuid)
+        sensors = NvmlSensors(P100.uuid)
         nvml.cards[0].error = error
         assert (replace(sensors.read(), time=0), sensors.tenants()) == (Reading(0), None)
         nvml.cards[0].error = pynvml.NVML_ERROR_GPU_IS_LOST

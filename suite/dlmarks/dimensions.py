@@ -12,6 +12,8 @@ from dlmarks.kind import Traits, traits_of
 
 Value = TypeVar("Value")
 
+# The name of the device that is no GPU.
+CPU = "cpu"
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
 MODES = ("standard", "compiled")
 STEPS = ("forward", "forward-backward", "forward-backward-update")

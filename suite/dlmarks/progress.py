@@ -133,3 +133,12 @@ class Progress:
                 yield self._bar
         finally:
             self._bar = None
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """At least `digits` significant digits, and never an exponent."""
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    decimals = max(0, digits - 1 - exponent) if value else 0
+    return f"{value:.{decimals}f}"
+
+

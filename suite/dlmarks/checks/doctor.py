@@ -14,6 +14,7 @@ from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.privileges import has_subordinate_ids, may_create_user_namespaces
 from dlmarks.hardware.storage import file_system_of, is_in_memory
+from dlmarks.hardware.vendor import SELECTING_VARIABLE
 from dlmarks.home import Home
 from dlmarks.images.base import candidate_bases
 from dlmarks.program import program_version
@@ -39,7 +40,7 @@ def heading(machine: Machine) -> dict[str, str]:
         "dlmarks": f"{program_version()} on Python {platform.python_version()}",
         "user": f"{user_name()} (uid {os.getuid()})",
     }
-    settings = ("SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES")
+    settings = ("SLURM_JOB_ID", SELECTING_VARIABLE)
     return facts | {name: os.environ[name] for name in settings if name in os.environ}
 
 

@@ -10,9 +10,10 @@ from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import PRECISION_PROBE, Prober, finding_of_failure
 from dlmarks.diagnosis import diagnose
 from dlmarks.errors import DlmarksError
-from dlmarks.hardware.gpus import GARBLED_FIX, VisibleGpu
+from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.sensors import Reading
+from dlmarks.hardware.vendor import GARBLED_FIX
 from dlmarks.home import Home
 from dlmarks.planning.devices import Device, present_device
 from dlmarks.planning.stack_choice import caution_for, choose_stack

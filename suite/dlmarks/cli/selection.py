@@ -212,8 +212,8 @@ def selecting_command(name: str, **settings: Any) -> Callable[[Handler], click.C
 
 def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tuple[Plan, Machine]":
     """Plans for this machine, and says what was assumed or left out."""
-    from dlmarks.hardware.gpus import GARBLED_FIX
     from dlmarks.hardware.machine import detect_machine
+    from dlmarks.hardware.vendor import GARBLED_FIX
     from dlmarks.planning.planner import make_plan
 
     machine = detect_machine()

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from dlmarks.catalog.platforms import X86_64, this_platform
 from dlmarks.hardware.cpu import Cpu, detect_cpu
-from dlmarks.hardware.gpus import GpuSurvey, survey_gpus
+from dlmarks.hardware.gpus import GpuSurvey
+from dlmarks.hardware.vendor import survey_gpus
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@ from dlmarks.catalog.gpu_names import (
 from dlmarks.catalog.lookup import datasheet_of, gpu_of_model, shipped_gpus
 from dlmarks.catalog.platforms import X86_64
 from dlmarks.catalog.versions import at_least, version_key
+from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.hardware.machine import Machine
-
-CPU = "cpu"
 
 
 @dataclass(frozen=True)

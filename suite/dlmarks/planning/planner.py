@@ -8,12 +8,12 @@ from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.lookup import find_stack, locate
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing, load_study
+from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.python_environment import installed_stacks
 from dlmarks.planning.cases import CaseMaker
 from dlmarks.planning.devices import (
-    CPU,
     Device,
     compared_device,
     cpu_device,

@@ -6,9 +6,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dlmarks.dimensions import dimensions_of
+from dlmarks.dimensions import CPU, dimensions_of
 from dlmarks.errors import DlmarksError
-from dlmarks.planning.devices import CPU
 from dlmarks.progress import count_of
 from dlmarks.report.cells import Cell, FleetNode, Source
 from dlmarks.report.fleet import least_reading

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError, unknown_name
-from dlmarks.planning.devices import CPU
 from dlmarks.report.grids import Grid
 
 _NAMES_IN_A_MESSAGE = 8

@@ -1,14 +1,8 @@
 """How times and ratios are written for people."""
 
+from dlmarks.progress import significant
 from dlmarks.report.aggregates import Span
 from dlmarks.report.estimates import Estimate
-
-
-def significant(value: float, digits: int = 3) -> str:
-    """At least `digits` significant digits, and never an exponent."""
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    decimals = max(0, digits - 1 - exponent) if value else 0
-    return f"{value:.{decimals}f}"
 
 
 def with_margin(estimate: Estimate, unit: str = "") -> str:

@@ -3,14 +3,12 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-import pynvml
-
-from dlmarks.hardware import nvml
 from dlmarks.hardware.sensors import GpuLostError, Limits, Reading, Sensors, Tenants
+from dlmarks.hardware.vendor import open_sensors
 
 _INTERVAL_S = 0.1
 # Listing processes is the slowest query, so only some readings include it.
@@ -31,13 +29,11 @@ class Watch:
 
 @contextmanager
 def watching(uuid: str | None) -> Iterator[Watch]:
-    """Without a GPU or without NVML, the watch stays empty."""
+    """Without a GPU or its driver, the watch stays empty."""
     watch = Watch()
     with ExitStack() as stack:
-        if uuid:
-            with suppress(pynvml.NVMLError), _noting_loss(watch):
-                stack.enter_context(nvml.session())
-                sensors = Sensors(uuid)
+        with _noting_loss(watch):
+            if uuid and (sensors := stack.enter_context(open_sensors(uuid))):
                 watch.limits, watch.residents = sensors.limits(), sensors.tenants()
                 stack.enter_context(_sampling(sensors, watch))
         yield watch

@@ -15,6 +15,7 @@ from dlmarks.diagnosis import fault_named
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, flush_to_disk, write_atomically
 from dlmarks.hardware.privileges import has_subordinate_ids
+from dlmarks.hardware.vendor import APPTAINER_FLAG
 from dlmarks.home import require_space
 from dlmarks.images.base import BaseUnavailableError
 from dlmarks.images.packages import installed_size
@@ -53,7 +54,7 @@ def exec_arguments(start: Start, launch: Launch) -> list[str]:
     if start.without_network and not launch.host_network:
         arguments += ["--net", "--network", "none"]
     if launch.gpu_uuid:
-        arguments.append("--nv")
+        arguments.append(APPTAINER_FLAG)
     # --home splits its value at colons, so the source is given from the scratch folder.
     arguments += ["--home", f"home:{HOME_FOLDER}"]
     arguments += ["--pwd", WORK_FOLDER if launch.work else HOME_FOLDER]

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from dlmarks.diagnosis import CDI_FIX
+from dlmarks.hardware.vendor import CDI_KIND
 from dlmarks.runtimes.runtime import RuntimeUnavailableError
 
-KIND = "nvidia.com/gpu"
 FOLDERS = (Path("/etc/cdi"), Path("/var/run/cdi"))
 
 
@@ -30,7 +30,7 @@ def read_specifications() -> list[Specification]:
     for path in (path for path in paths if path.suffix in (".json", ".yaml")):
         with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
             document = yaml.safe_load(path.read_bytes())
-            if document["kind"] == KIND:
+            if document["kind"] == CDI_KIND:
                 names = tuple(str(device["name"]) for device in document["devices"])
                 found.append(Specification(path, names, tuple(_mounted_files(document))))
     return found
@@ -45,7 +45,7 @@ def require_current(specifications: Sequence[Specification], driver: str | None)
     if not specifications:
         raise RuntimeUnavailableError(
             "Podman cannot pass a GPU to a container",
-            cause=f"there is no CDI specification for {KIND} in {' or '.join(map(str, FOLDERS))}",
+            cause=f"there is no CDI specification for {CDI_KIND} in {' or '.join(map(str, FOLDERS))}",
             fix=f"install nvidia-container-toolkit, then {CDI_FIX}",
         )
     in_force = specifications[-1]
@@ -70,4 +70,4 @@ def device_name(uuid: str, specifications: Sequence[Specification]) -> str:
     Then every GPU goes in, and CUDA_VISIBLE_DEVICES chooses.
     """
     is_listed = any(uuid in specification.devices for specification in specifications)
-    return f"{KIND}={uuid if is_listed else 'all'}"
+    return f"{CDI_KIND}={uuid if is_listed else 'all'}"

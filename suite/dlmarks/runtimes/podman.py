@@ -14,8 +14,8 @@ from typing import Any
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.versions import at_least
 from dlmarks.diagnosis import diagnose, fault_named
-from dlmarks.hardware.gpus import survey_gpus
 from dlmarks.hardware.privileges import has_subordinate_ids
+from dlmarks.hardware.vendor import survey_gpus
 from dlmarks.home import is_abandoned, require_space
 from dlmarks.images.base import BaseUnavailableError
 from dlmarks.images.recipe import DIGEST_LABEL, Recipe

@@ -16,6 +16,7 @@ from typing import ClassVar
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.files import json_sha256
+from dlmarks.hardware.vendor import SELECTING_VARIABLE
 from dlmarks.home import Home
 from dlmarks.images.base import BaseUnavailableError
 from dlmarks.images.recipe import Recipe
@@ -109,7 +110,7 @@ class Launch:
         return {
             "USER": user_name(),
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            "CUDA_VISIBLE_DEVICES": self.gpu_uuid or "-1",
+            SELECTING_VARIABLE: self.gpu_uuid or "-1",
             "PYTHONUNBUFFERED": "1",
             **self.environment,
         }

@@ -1,0 +1,1 @@
+"""NVIDIA's GPUs, through NVML. Only `hardware.vendor` imports this."""

@@ -1,0 +1,20 @@
+"""All that finding, watching and handing over a GPU needs to know of its maker.
+
+Another maker's GPUs would get a folder beside `nvidia`, and be chosen here.
+"""
+
+from dlmarks.hardware.nvidia.sensors import open_sensors
+from dlmarks.hardware.nvidia.survey import GARBLED_FIX, SELECTING_VARIABLE, survey_gpus
+
+__all__ = [
+    "APPTAINER_FLAG",
+    "CDI_KIND",
+    "GARBLED_FIX",
+    "SELECTING_VARIABLE",
+    "open_sensors",
+    "survey_gpus",
+]
+
+# With these, an engine brings the GPUs and the host's driver into a container.
+APPTAINER_FLAG = "--nv"
+CDI_KIND = "nvidia.com/gpu"
