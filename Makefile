@@ -20,7 +20,7 @@ help:
 	@echo 'make test-all run them and the slow ones, which build every old framework'
 	@echo 'make test-gpu check on a GPU that dlmarks measures what it says'
 	@echo 'make bench    measure the speed of the steps and the cost of the harness'
-	@echo 'make lint     run ruff and mypy'
+	@echo 'make lint     run ruff, mypy and the check of imports'
 	@echo 'make setup    only install the dlmarks command, as $(VENV)/bin/dlmarks'
 	@echo
 	@echo 'GPU=p100            the GPU to time, or cpu; by default it is detected'
@@ -65,6 +65,7 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/python -m ruff check .
 	$(VENV)/bin/python -m ruff format --check .
 	$(VENV)/bin/python -m mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 setup: $(VENV)/driver.installed
 

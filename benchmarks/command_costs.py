@@ -15,7 +15,7 @@ from pathlib import Path
 from pairs import Row, interleaved, paired
 
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, framework_named
-from dlmarks.report.estimates import Estimate
+from dlmarks.estimates import Estimate
 from dlmarks.results.records import Record, Samples
 
 # Runs dlmarks, and ends by printing the peak memory of that process alone.

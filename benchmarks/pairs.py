@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.numbers import significant
+from dlmarks.estimates import Estimate
+from dlmarks.progress import significant
 
 
 @dataclass(frozen=True)

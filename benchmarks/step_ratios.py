@@ -12,18 +12,18 @@ from pairs import Row, interleaved, paired
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Timing
 from dlmarks.errors import DlmarksError
+from dlmarks.estimates import Estimate, geometric_mean
 from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
 from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.kinds.network.tuning import Search, with_settings
+from dlmarks.launching.worker_process import Answer, Worker, run_job
 from dlmarks.planning.plan import Case
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
-from dlmarks.report.estimates import Estimate, geometric_mean
-from dlmarks.running.provisioning import Provision, Provisioner
-from dlmarks.running.references import find_reference
-from dlmarks.running.worker_process import Answer, Worker, run_job
+from dlmarks.provisioning.provisioner import Provision, Provisioner
+from dlmarks.provisioning.references import find_reference
 
 _HERE = Path(__file__).parent
 _CPU_TORCHVISION = _HERE.parent / "tests/data/stacks/pytorch-torchvision.yaml"

@@ -8,14 +8,14 @@ from dlmarks.hardware.cpu import detect_cpu
 from dlmarks.hardware.machine import detect_machine
 from dlmarks.home import Home
 from dlmarks.kinds.network.jobs import measuring_job
+from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case
 from dlmarks.planning.stack_choice import choose_stack
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ImageStore
-from dlmarks.running.reference_maker import reference_job
-from dlmarks.running.references import Reference
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.provisioning.image_store import ImageStore
+from dlmarks.provisioning.reference_maker import reference_job
+from dlmarks.provisioning.references import Reference
 from dlmarks.runtimes.native import Native
 from support import TESTS, machine
 

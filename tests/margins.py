@@ -13,7 +13,7 @@ from dlmarks.catalog.lookup import find_network, shipped
 from dlmarks.catalog.tolerances import tolerance_of
 from dlmarks.dimensions import PRECISIONS
 from dlmarks.home import Home
-from dlmarks.running.references import find_reference
+from dlmarks.provisioning.references import find_reference
 from many_jobs import cpu_stack, job_for, run_jobs
 
 

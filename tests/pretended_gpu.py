@@ -6,9 +6,9 @@ import pytest
 
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.home import Home
+from dlmarks.launching.worker_process import Worker
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ImageStore
-from dlmarks.running.worker_process import Worker
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.native import Native
 from support import TESTS
 

@@ -10,9 +10,9 @@ import yaml
 from dlmarks.catalog.graph import load_network, walk
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.home import Home
+from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ImageStore
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.native import Native
 from many_jobs import job_for, references_of, run_jobs
 from support import DATA

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from dlmarks.cli.main import main
-from dlmarks.running.worker_process import Worker
+from dlmarks.launching.worker_process import Worker
 
 by_batch, mark = sys.argv.pop(1), sys.argv.pop(1)
 real = Worker.shipped()

@@ -13,8 +13,8 @@ import pytest
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.gpus import GpuSurvey, VisibleGpu
 from dlmarks.hardware.machine import Machine
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
-from dlmarks.report.model import load_report
 
 TESTS = Path(__file__).parent
 PROJECT = TESTS.parent

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
-from dlmarks.report.model import load_report
 from stored_runs import TIMES, write_run
 from support import COUNTS, FRAMEWORKS
 

@@ -13,10 +13,10 @@ from dlmarks.home import Home
 from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.kinds.transfer.measuring import transfer_job
 from dlmarks.kinds.transfer.subject import Transfer
+from dlmarks.launching.jobs import network_job
 from dlmarks.planning.devices import find_device
 from dlmarks.planning.plan import Case
-from dlmarks.running.job_parts import network_job
-from dlmarks.running.references import find_reference
+from dlmarks.provisioning.references import find_reference
 from many_jobs import BRIEFLY, UPDATE, cpu_stack, run_script
 from support import machine
 

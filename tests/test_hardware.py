@@ -7,8 +7,8 @@ import pytest
 
 from dlmarks.diagnosis import diagnose
 from dlmarks.hardware.cpu import detect_cpu, stolen_seconds
-from dlmarks.hardware.storage import file_system_of
 from dlmarks.hardware.vendor import survey_gpus
+from dlmarks.storage import file_system_of
 from nvml_stand_in import SLICE_UUID
 from support import H100, P100
 

@@ -25,7 +25,7 @@ from dlmarks.images import packages
 from dlmarks.images.base import BOOTSTRAP, BaseUnavailableError, base_archive, candidate_bases
 from dlmarks.processes import Output
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.runtime import Launch, RuntimeUnavailableError
 from support import command_line, dlmarks, processes_marked, run, wait_until
 

@@ -7,8 +7,8 @@ import pytest
 from dlmarks import json_keys
 from dlmarks.api import Setting
 from dlmarks.planning.request import Request
-from dlmarks.report.conditions import Readings
-from dlmarks.report.extras import Extras
+from dlmarks.report.cells.conditions import Readings
+from dlmarks.report.cells.extras import Extras
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dlmarks.catalog.graph import load_network
 from dlmarks.catalog.lookup import find_network, shipped_networks
 from dlmarks.errors import DlmarksError
 from dlmarks.home import Home
-from dlmarks.running.references import find_reference
+from dlmarks.provisioning.references import find_reference
 from support import DATA, PROJECT
 
 # Parameters and forward MACs, computed apart from dlmarks from the originals' definitions.

@@ -8,8 +8,8 @@ import pytest
 from dlmarks.catalog.lookup import shipped_stacks
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
-from dlmarks.report.contents import report_figures, report_tables
-from dlmarks.report.model import load_report
+from dlmarks.report.analysis.model import load_report
+from dlmarks.report.views.contents import report_figures, report_tables
 from stored_runs import write_plan
 from support import COUNTS, H100, P100, cells_of, dlmarks, machine
 

@@ -5,8 +5,8 @@ import pytest
 from dlmarks.catalog.lookup import find_network
 from dlmarks.hardware.machine import detect_machine
 from dlmarks.home import Home
-from dlmarks.running.reference_maker import reference_job
-from dlmarks.running.references import find_reference
+from dlmarks.provisioning.reference_maker import reference_job
+from dlmarks.provisioning.references import find_reference
 from dlmarks.worker.observation import relative_error
 from many_jobs import cpu_stack, run_script
 from support import DATA

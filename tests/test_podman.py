@@ -1,14 +1,14 @@
 """Podman's way to a GPU. What all runtimes share is tested with the others."""
 
-from dlmarks.hardware.vendor import CDI_KIND
 import json
 import sys
 
 import pytest
 
 from dlmarks.catalog.lookup import find_stack
+from dlmarks.hardware.vendor import CDI_KIND
 from dlmarks.images.base import BOOTSTRAP
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes import cdi
 from dlmarks.runtimes.runtime import RuntimeUnavailableError
 from support import P100, run

@@ -13,7 +13,7 @@ from dlmarks.catalog.lookup import find_stack
 from dlmarks.home import Home
 from dlmarks.images.base import BOOTSTRAP
 from dlmarks.portable.bundle import write_archive
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
 from support import BRIEF, DATA, cells_of, dlmarks, run
 
 JAX = find_stack("jax-0.12-cpu")

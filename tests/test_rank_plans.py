@@ -1,6 +1,5 @@
 """Planning, launching and reporting cases with several ranks, with no framework."""
 
-from dlmarks.hardware.vendor import CDI_KIND
 import json
 import shlex
 import sys
@@ -12,16 +11,17 @@ import pytest
 
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.errors import DlmarksError
+from dlmarks.hardware.vendor import CDI_KIND
 from dlmarks.home import Home
+from dlmarks.launching.nodes import require_allocation
+from dlmarks.launching.plausibility import with_rates_checked
+from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
-from dlmarks.report.contents import report_figures, report_tables
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
-from dlmarks.report.model import load_report
-from dlmarks.running.nodes import require_allocation
-from dlmarks.running.plausibility import with_rates_checked
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.report.views.contents import report_figures, report_tables
 from dlmarks.runtimes import cdi
 from dlmarks.runtimes.apptainer import Start, exec_arguments
 from dlmarks.runtimes.docker import container_options

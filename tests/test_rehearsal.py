@@ -15,7 +15,7 @@ from dlmarks.home import Home
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.native import ExistingPython, Native
 from dlmarks.runtimes.runtime import Image
 from many_jobs import cpu_stack

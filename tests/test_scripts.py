@@ -10,9 +10,9 @@ import pytest
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.images.base import BOOTSTRAP
+from dlmarks.provisioning.image_store import ImageStore
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
-from dlmarks.report.model import load_report
-from dlmarks.running.image_store import ImageStore
 from support import PROJECT, cells_of, dlmarks, run
 
 NATIVE = ("--gpu", "cpu", "--runtime", "native")

@@ -11,13 +11,13 @@ from dlmarks.catalog.study import Timing
 from dlmarks.errors import DlmarksError
 from dlmarks.kinds.network.tuning import Search
 from dlmarks.kinds.transfer.subject import Transfer
+from dlmarks.launching.plausibility import with_rates_checked
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
-from dlmarks.report.contents import report_tables
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.text import report_text
-from dlmarks.report.model import load_report
+from dlmarks.report.views.contents import report_tables
 from dlmarks.results.records import CaseKey, Telemetry
-from dlmarks.running.plausibility import with_rates_checked
 from dlmarks.running.second_stage import MOST_PROCESSES, further_processes
 from stored_runs import record, write_plan
 from support import H100, cells_of, machine

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
-from dlmarks.report.comparison import compare_sources
-from dlmarks.report.estimates import Estimate, geometric_mean, processes_needed, ratio
+from dlmarks.estimates import Estimate, geometric_mean, processes_needed, ratio
+from dlmarks.report.analysis.comparison import compare_sources
+from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 
 TRIALS = 20_000
 times = st.floats(1e-3, 1e6)

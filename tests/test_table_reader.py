@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dlmarks import api
-from dlmarks.report.formats.spreadsheet import guarded, unguarded
 from dlmarks.report.sources import delimited
+from dlmarks.spreadsheet import guarded, unguarded
 from stored_runs import TIMES, write_run
 from support import DATA
 

@@ -1,6 +1,5 @@
 """From NVML's replies to flags in reports."""
 
-from dlmarks.hardware.nvidia.sensors import NvmlSensors
 import random
 import time
 from dataclasses import replace
@@ -13,14 +12,15 @@ from hypothesis import strategies as st
 from dlmarks.catalog.lookup import shipped_gpus
 from dlmarks.checks.telemetry_check import judge_telemetry
 from dlmarks.hardware.nvidia import nvml as library
+from dlmarks.hardware.nvidia.sensors import NvmlSensors
 from dlmarks.hardware.sensors import GpuLostError, Reading, Tenants
-from dlmarks.report.conditions import flags_of, notes_on
-from dlmarks.report.model import load_report
+from dlmarks.launching.gpu_watch import Watch, watching
+from dlmarks.launching.plausibility import impossible_rate
+from dlmarks.launching.telemetry import summarise
+from dlmarks.report.analysis.model import load_report
+from dlmarks.report.cells.conditions import flags_of, notes_on
 from dlmarks.results.records import CaseKey, Samples, Telemetry
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.gpu_watch import Watch, watching
-from dlmarks.running.plausibility import impossible_rate
-from dlmarks.running.telemetry import summarise
 from nvml_stand_in import SLICE_UUID
 from stored_runs import TIMES, record, write_run
 from support import H100, P100, cells_of, wait_until

@@ -2,11 +2,11 @@
 
 import pytest
 
-from dlmarks.report.contents import report_figures, report_tables
+from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
 from dlmarks.report.formats.figures import write_figures
 from dlmarks.report.formats.rendering import render
-from dlmarks.report.model import load_report
+from dlmarks.report.views.contents import report_figures, report_tables
 from stored_runs import write_plan
 from support import P100, cells_of
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dlmarks.catalog.lookup import find_network
 from dlmarks.home import Home
-from dlmarks.running.references import find_reference, route, sample_counts
+from dlmarks.provisioning.references import find_reference, route, sample_counts
 from dlmarks.worker import seeded
 from dlmarks.worker.main import _describe
 from dlmarks.worker.observation import relative_error

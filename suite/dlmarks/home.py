@@ -15,8 +15,8 @@ from filelock import FileLock, Timeout
 
 from dlmarks.errors import DlmarksError
 from dlmarks.files import remove_tree
-from dlmarks.hardware.storage import is_in_memory
 from dlmarks.progress import Progress, format_bytes
+from dlmarks.storage import is_in_memory
 
 SCRATCH_LOCK = "owner.lock"
 # In the folder of a tool that dlmarks has installed whole.

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from dlmarks.planning.devices import Device
     from dlmarks.planning.plan import Case
     from dlmarks.planning.request import Request
-    from dlmarks.report.cells import Cell, Setting, Workload
-    from dlmarks.report.conditions import Readings
-    from dlmarks.report.extras import Extras, Metric
+    from dlmarks.report.cells.cell import Cell, Setting, Workload
+    from dlmarks.report.cells.conditions import Readings
+    from dlmarks.report.cells.extras import Extras, Metric
 
 Fields = dict[str, Any]
 

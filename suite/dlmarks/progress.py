@@ -140,5 +140,3 @@ def significant(value: float, digits: int = 3) -> str:
     exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
     decimals = max(0, digits - 1 - exponent) if value else 0
     return f"{value:.{decimals}f}"
-
-

@@ -14,10 +14,10 @@ from dlmarks.checks.gpu_code import architecture_number, coverage
 from dlmarks.errors import DlmarksError
 from dlmarks.files import json_sha256, write_atomically
 from dlmarks.hardware.cpu import Cpu
+from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.devices import Device
 from dlmarks.planning.document import text_table
-from dlmarks.running.provisioning import Provision
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.provisioning.provisioner import Provision
 from dlmarks.runtimes.runtime import Image, Runtime
 from dlmarks.worker.nvidia.libraries import LoadingJob
 from dlmarks.worker.tasks.inventory import InventoryJob

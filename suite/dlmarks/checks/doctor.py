@@ -13,15 +13,15 @@ from dlmarks.errors import DlmarksError
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.privileges import has_subordinate_ids, may_create_user_namespaces
-from dlmarks.hardware.storage import file_system_of, is_in_memory
 from dlmarks.hardware.vendor import SELECTING_VARIABLE
 from dlmarks.home import Home
 from dlmarks.images.base import candidate_bases
 from dlmarks.program import program_version
 from dlmarks.progress import Progress, count_of, format_bytes
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.registry import ENGINES, open_runtime
 from dlmarks.runtimes.runtime import user_name
+from dlmarks.storage import file_system_of, is_in_memory
 
 # Measured peaks of building three stacks with Apptainer, rounded up.
 _SPACE_FOR_CPU_STACKS = 8e9

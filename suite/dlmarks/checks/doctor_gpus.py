@@ -15,12 +15,12 @@ from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.sensors import Reading
 from dlmarks.hardware.vendor import GARBLED_FIX
 from dlmarks.home import Home
+from dlmarks.launching.gpu_watch import Watch, watching
 from dlmarks.planning.devices import Device, present_device
 from dlmarks.planning.stack_choice import caution_for, choose_stack
 from dlmarks.progress import Progress, format_bytes
-from dlmarks.report.conditions import HARMFUL_THROTTLING
-from dlmarks.running.gpu_watch import Watch, watching
-from dlmarks.running.image_store import ImageStore
+from dlmarks.provisioning.image_store import ImageStore
+from dlmarks.report.cells.conditions import HARMFUL_THROTTLING
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.runtime import Image
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dlmarks.errors import DlmarksError
-from dlmarks.report.table import printable
+from dlmarks.report.views.table import printable
 
 Level = Literal["ok", "note", "warn", "fail", "untested"]
 _WIDTH = 100

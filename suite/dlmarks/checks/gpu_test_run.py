@@ -22,9 +22,9 @@ from dlmarks.planning.planner import make_plan
 from dlmarks.planning.ranks import gpus_like
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
+from dlmarks.provisioning.provisioner import Provision, Provisioner
+from dlmarks.provisioning.reference_maker import ensure_references
 from dlmarks.running.manifests import now
-from dlmarks.running.provisioning import Provision, Provisioner
-from dlmarks.running.reference_maker import ensure_references
 
 FORMAT_VERSION = 1
 

@@ -26,8 +26,8 @@ from dlmarks.checks.telemetry_check import judge_telemetry
 from dlmarks.checks.topics import TOPICS, VERIFICATION
 from dlmarks.checks.trial import Check, OutOfTime, Trial, Untested
 from dlmarks.kinds.transfer.subject import transfers_of
+from dlmarks.launching.worker_process import Answer
 from dlmarks.progress import Progress, format_bytes
-from dlmarks.running.worker_process import Answer
 
 # The host's clock and the GPU's may differ by the cost of recording two events, and no more.
 _TIMING_TOLERANCE = 0.03

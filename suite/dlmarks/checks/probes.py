@@ -15,13 +15,13 @@ from dlmarks.hardware.cpu import Cpu
 from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.kinds.transfer.measuring import transfer_job
 from dlmarks.kinds.transfer.subject import Transfer
+from dlmarks.launching.jobs import BRIEF
+from dlmarks.launching.plausibility import with_rates_checked
+from dlmarks.launching.watched_job import run_watched
+from dlmarks.launching.worker_process import Answer, Outcome, Worker, failure_by, run_job
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case
-from dlmarks.running.job_parts import BRIEF
-from dlmarks.running.plausibility import with_rates_checked
-from dlmarks.running.references import find_reference
-from dlmarks.running.watched_job import run_watched
-from dlmarks.running.worker_process import Answer, Outcome, Worker, failure_by, run_job
+from dlmarks.provisioning.references import find_reference
 from dlmarks.runtimes.runtime import Image, Runtime
 from dlmarks.worker.messages import Job, MeasuringJob
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from dlmarks.checks.audit import libraries_job
 from dlmarks.diagnosis import diagnose
 from dlmarks.hardware.cpu import Cpu
+from dlmarks.launching.jobs import BRIEF, network_job
+from dlmarks.launching.worker_process import Answer, Worker, run_job
 from dlmarks.planning.document import text_table
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import TUNED, lack_of, precisions_in
 from dlmarks.progress import count_of, format_bytes
-from dlmarks.running.job_parts import BRIEF, network_job
-from dlmarks.running.provisioning import Provision
-from dlmarks.running.worker_process import Answer, Worker, run_job
+from dlmarks.provisioning.provisioner import Provision
 from dlmarks.worker.nvidia.libraries import LoadingJob
 from dlmarks.worker.tasks.rehearse import RehearsalJob
 

@@ -9,8 +9,8 @@ from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import PRECISION_PROBE, TRAINING_PROBES, finding_of_failure
 from dlmarks.checks.trial import Trial, Untested
 from dlmarks.dimensions import MODES, PRECISIONS
+from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.settings import lack_of
-from dlmarks.running.worker_process import Answer
 from dlmarks.worker.messages import Options
 
 # Of the shipped networks, rounding shows most in its gradients.

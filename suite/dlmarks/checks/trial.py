@@ -8,7 +8,7 @@ from typing import Any
 from dlmarks.checks.findings import Finding
 from dlmarks.checks.probes import Prober
 from dlmarks.kinds.transfer.subject import Transfer
-from dlmarks.running.worker_process import Answer
+from dlmarks.launching.worker_process import Answer
 
 # In less, a framework would hardly have opened the GPU.
 _LEAST_TIME_S = 20

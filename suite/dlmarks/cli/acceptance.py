@@ -40,7 +40,7 @@ def expectation_options(handler: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         expectation = None
         if expect:
-            from dlmarks.report.acceptance import Expectation
+            from dlmarks.report.analysis.acceptance import Expectation
             from dlmarks.report.sources.loading import load_source
 
             percent = 5 if tolerance is None else tolerance

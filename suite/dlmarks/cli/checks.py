@@ -38,7 +38,7 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
     from dlmarks.home import Home
     from dlmarks.planning.devices import find_device
     from dlmarks.progress import Progress
-    from dlmarks.running.provisioning import Provisioner
+    from dlmarks.provisioning.provisioner import Provisioner
 
     progress, machine = Progress(), detect_machine()
     named = [find_device(name, request.checked().driver, machine) for name in request.gpus]

@@ -18,7 +18,7 @@ from dlmarks.errors import DlmarksError
 
 if TYPE_CHECKING:
     from dlmarks.planning.request import Request
-    from dlmarks.report.acceptance import Expectation
+    from dlmarks.report.analysis.acceptance import Expectation
     from dlmarks.results.submission import SubmittedRun
     from dlmarks.running.suite import RunOptions
 

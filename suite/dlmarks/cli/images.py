@@ -23,8 +23,8 @@ def build(request: "Request") -> int:
     from dlmarks.checks.audit import audit_images, fixes_text
     from dlmarks.home import Home
     from dlmarks.progress import Progress
-    from dlmarks.running.provisioning import Provisioner
-    from dlmarks.running.reference_maker import ensure_references
+    from dlmarks.provisioning.provisioner import Provisioner
+    from dlmarks.provisioning.reference_maker import ensure_references
 
     progress = Progress()
     plan, machine = plan_here(request, progress, timed=False)
@@ -103,9 +103,9 @@ def reference(request: "Request") -> None:
     """Compute networks' float64 references afresh."""
     from dlmarks.home import Home
     from dlmarks.progress import Progress
-    from dlmarks.running.provisioning import Provisioner
-    from dlmarks.running.reference_maker import compute_reference
-    from dlmarks.running.references import reference_path
+    from dlmarks.provisioning.provisioner import Provisioner
+    from dlmarks.provisioning.reference_maker import compute_reference
+    from dlmarks.provisioning.references import reference_path
 
     progress, home = Progress(), Home.from_environment()
     request = replace(request, gpus=("cpu",), frameworks=("pytorch",))

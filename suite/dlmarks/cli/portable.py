@@ -33,8 +33,8 @@ def bundle(request: "Request", out: Path) -> None:
     from dlmarks.portable.bundle import write_bundle
     from dlmarks.portable.sif_files import SifFiles
     from dlmarks.progress import Progress
-    from dlmarks.running.provisioning import Provisioner
-    from dlmarks.running.reference_maker import ensure_references
+    from dlmarks.provisioning.provisioner import Provisioner
+    from dlmarks.provisioning.reference_maker import ensure_references
     from dlmarks.running.suite import require_writable
 
     progress, home, is_sif = Progress(), Home.from_environment(), out.suffix == ".sif"
@@ -151,11 +151,11 @@ def reproduce(
     """Repeat a run from its own folder, and compare."""
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
+    from dlmarks.portable.reproducing import counterpart, recorded_plan
     from dlmarks.progress import Progress
-    from dlmarks.report.comparison import compare_sources
+    from dlmarks.report.analysis.comparison import compare_sources
     from dlmarks.report.formats.comparison import comparison_text
     from dlmarks.report.sources.loading import load_source
-    from dlmarks.running.reproducing import counterpart, recorded_plan
     from dlmarks.running.suite import Suite
 
     if run_options.out and run_options.out.resolve().is_relative_to(run.resolve()):

@@ -12,7 +12,7 @@ from dlmarks.cli.choices import NearestChoice
 from dlmarks.errors import DlmarksError
 
 if TYPE_CHECKING:
-    from dlmarks.report.acceptance import Expectation
+    from dlmarks.report.analysis.acceptance import Expectation
 
 _REPORT_FORMATS = ("table", "markdown", "csv", "json", "latex", "html", "svg", "png")
 _COMPARE_FORMATS = ("table", "markdown", "json", "junit")
@@ -66,10 +66,10 @@ def report(
     \b
         dlmarks report results/run1 published:microway --out report.html
     """
+    from dlmarks.report.analysis.model import load_report
     from dlmarks.report.formats.data import report_csv
     from dlmarks.report.formats.rendering import render
-    from dlmarks.report.model import load_report
-    from dlmarks.report.table import printable
+    from dlmarks.report.views.table import printable
 
     output_format = output_format or _format_of(out, _REPORT_FORMATS)
     if table and output_format != "csv":
@@ -118,7 +118,7 @@ def compare(
     Each is a run folder, a CSV file or published:NAME. The exit status is 1 if a whole 95%
     interval lies past the threshold.
     """
-    from dlmarks.report import comparison
+    from dlmarks.report.analysis import comparison
     from dlmarks.report.formats import comparison as formats
 
     _require_harmless(out, (old, new))

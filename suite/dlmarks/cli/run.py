@@ -16,7 +16,7 @@ from dlmarks.errors import DlmarksError
 if TYPE_CHECKING:
     from dlmarks.planning.request import Request
     from dlmarks.progress import Progress
-    from dlmarks.report.acceptance import Expectation
+    from dlmarks.report.analysis.acceptance import Expectation
     from dlmarks.running.suite import RunOptions
 
 _DURATION = click.FloatRange(min=0, min_open=True, max=1e6)
@@ -84,9 +84,9 @@ def run(request: "Request", run_options: "RunOptions") -> int:
 def show_results(run: Path, progress: "Progress", expectation: "Expectation | None" = None) -> int:
     """Prints the tables, writes the page, and returns the exit status."""
     from dlmarks.files import write_atomically
+    from dlmarks.report.analysis.model import load_report
     from dlmarks.report.formats.rendering import render
     from dlmarks.report.formats.text import report_text
-    from dlmarks.report.model import load_report
     from dlmarks.results.records import FAILURES
 
     report = load_report([run], expectation=expectation)
@@ -111,7 +111,7 @@ def exec_(request: "Request", command: tuple[str, ...]) -> int:
     from dlmarks.home import Home
     from dlmarks.planning.devices import require_present
     from dlmarks.progress import Progress
-    from dlmarks.running.provisioning import Provisioner
+    from dlmarks.provisioning.provisioner import Provisioner
     from dlmarks.runtimes.runtime import Launch
 
     progress, home = Progress(), Home.from_environment()

@@ -13,8 +13,8 @@ from dlmarks.images import packages
 from dlmarks.images.recipe import templates
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.progress import Progress, format_bytes
-from dlmarks.running.provisioning import Provision
-from dlmarks.running.references import cache_path
+from dlmarks.provisioning.provisioner import Provision
+from dlmarks.provisioning.references import cache_path
 
 _BEFORE_CHECKSUM = b"#!/bin/sh\nchecksum="
 

@@ -14,7 +14,7 @@ from dlmarks.images.recipe import DIGEST_LABEL, STACK_LABEL, Recipe, templates, 
 from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.processes import Output, run_captured
-from dlmarks.running.references import cache_path
+from dlmarks.provisioning.references import cache_path
 from dlmarks.runtimes.apptainer import Apptainer
 from dlmarks.runtimes.runtime import Image
 

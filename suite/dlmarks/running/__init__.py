@@ -1,1 +1,1 @@
-"""Carrying out a plan: images, jobs, worker processes."""
+"""Carrying out a plan: ordering its processes, storing their records, and resuming."""

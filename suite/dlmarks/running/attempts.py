@@ -9,16 +9,16 @@ from typing import Protocol
 
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kind import part_of
+from dlmarks.launching.nodes import run_on_nodes
+from dlmarks.launching.plausibility import with_rates_checked
+from dlmarks.launching.watched_job import Work, failure_by_loss, run_watched
+from dlmarks.launching.worker_process import Answer, Outcome, Worker, run_job
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Output
+from dlmarks.provisioning.provisioner import Provision
+from dlmarks.provisioning.references import Reference
 from dlmarks.results.records import Record
-from dlmarks.running.nodes import run_on_nodes
-from dlmarks.running.plausibility import with_rates_checked
-from dlmarks.running.provisioning import Provision
-from dlmarks.running.references import Reference
-from dlmarks.running.watched_job import Work, failure_by_loss, run_watched
-from dlmarks.running.worker_process import Answer, Outcome, Worker, run_job
 from dlmarks.worker.messages import FrameworkJob
 
 

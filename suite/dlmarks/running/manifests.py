@@ -10,13 +10,13 @@ from dlmarks.catalog.subject import Subject
 from dlmarks.dimensions import dimensions_of
 from dlmarks.hardware.machine import Machine
 from dlmarks.images.recipe import render
+from dlmarks.launching.jobs import timing_budgets
 from dlmarks.planning.document import stack_summary
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.program import program_version
 from dlmarks.results import records
 from dlmarks.results.records import CaseKey, Manifest
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.job_parts import timing_budgets
 
 
 def now() -> str:

@@ -11,16 +11,15 @@ from dlmarks.catalog.study import Timing
 from dlmarks.files import file_sha256
 from dlmarks.hardware.cpu import stolen_seconds
 from dlmarks.hardware.machine import Machine
+from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
-from dlmarks.progress import count_of, format_duration
-from dlmarks.report.numbers import significant
+from dlmarks.progress import count_of, format_duration, significant
+from dlmarks.provisioning.provisioner import Provision
 from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.running.attempts import Attempts, Inherited
 from dlmarks.running.manifests import case_key, now
-from dlmarks.running.provisioning import Provision
 from dlmarks.running.second_stage import further_processes
-from dlmarks.running.worker_process import Answer
 from dlmarks.worker.messages import Json
 
 # These only weight the estimate of the time left; the finished processes set its scale.

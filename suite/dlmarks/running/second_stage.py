@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from dlmarks.catalog.study import Timing
-from dlmarks.report.estimates import processes_needed
+from dlmarks.estimates import processes_needed
 from dlmarks.results.records import RETRIED, TIMED, Record
 
 MOST_PROCESSES = 50

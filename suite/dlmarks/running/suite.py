@@ -13,18 +13,18 @@ from pathlib import Path
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
+from dlmarks.launching.nodes import require_allocation
+from dlmarks.launching.worker_process import Outcome, Worker
 from dlmarks.planning.devices import require_present
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.progress import Progress
+from dlmarks.provisioning.provisioner import Provision, Provisioner
+from dlmarks.provisioning.reference_maker import ensure_references
 from dlmarks.results.records import Manifest
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.running.attempts import Attempts, Inherited
 from dlmarks.running.manifests import describe_run, differences, keep_inputs
 from dlmarks.running.measuring import Measurer
-from dlmarks.running.nodes import require_allocation
-from dlmarks.running.provisioning import Provision, Provisioner
-from dlmarks.running.reference_maker import ensure_references
-from dlmarks.running.worker_process import Outcome, Worker
 
 
 @dataclass(frozen=True)

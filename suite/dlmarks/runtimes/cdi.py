@@ -45,7 +45,7 @@ def require_current(specifications: Sequence[Specification], driver: str | None)
     if not specifications:
         raise RuntimeUnavailableError(
             "Podman cannot pass a GPU to a container",
-            cause=f"there is no CDI specification for {CDI_KIND} in {' or '.join(map(str, FOLDERS))}",
+            cause=f"no CDI specification for {CDI_KIND} is in {' or '.join(map(str, FOLDERS))}",
             fix=f"install nvidia-container-toolkit, then {CDI_FIX}",
         )
     in_force = specifications[-1]

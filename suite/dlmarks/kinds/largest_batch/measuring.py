@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dlmarks.kinds.network.measuring import verify_and_time
+from dlmarks.launching.jobs import BRIEF
+from dlmarks.launching.watched_job import failure_by_loss
+from dlmarks.launching.worker_process import Answer, Outcome
 from dlmarks.planning.plan import Case
 from dlmarks.running.attempts import Attempts, Inherited, Series
-from dlmarks.running.job_parts import BRIEF
-from dlmarks.running.watched_job import failure_by_loss
-from dlmarks.running.worker_process import Answer, Outcome
 
 # The search ends within this share of the answer.
 _RESOLUTION = 1 / 16

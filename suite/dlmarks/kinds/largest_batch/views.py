@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant
-from dlmarks.report.table import NOTHING, Entry, Row, Table
+from dlmarks.progress import significant
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.common import Part
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 
 
 def views(report: Report) -> Iterator[Part]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dlmarks.planning.plan import Case
-from dlmarks.running.references import Reference, sample_counts
+from dlmarks.provisioning.references import Reference, sample_counts
 
 # Of the batch A, A, A, B, which the reference holds for a network with batch norm.
 _WHOLE_BATCH = 4

@@ -6,9 +6,9 @@ from dlmarks.catalog.study import Timing
 from dlmarks.catalog.tolerances import Tolerance, tolerance_of
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kinds.network.data_parallel import expected_of
+from dlmarks.launching.jobs import network_job
 from dlmarks.planning.plan import Case
-from dlmarks.running.job_parts import network_job
-from dlmarks.running.references import Reference
+from dlmarks.provisioning.references import Reference
 from dlmarks.worker.messages import MeasuringJob
 
 

@@ -6,11 +6,11 @@ from dlmarks.catalog.study import Timing
 from dlmarks.kinds.network.data_parallel import obstacle_to
 from dlmarks.kinds.network.jobs import measuring_job, tolerance_for
 from dlmarks.kinds.network.tuning import Search, with_settings
+from dlmarks.launching.worker_process import Answer, Outcome, unsupported
 from dlmarks.planning.plan import Case
 from dlmarks.planning.settings import TUNED
 from dlmarks.results.records import TIMED, Tuning
 from dlmarks.running.attempts import Attempts, Inherited, Series
-from dlmarks.running.worker_process import Answer, Outcome, unsupported
 from dlmarks.worker.messages import Json, drop_times
 
 # A trial of settings has this share of a process's time, and times no inference.

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import cast
 
+from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
 from dlmarks.planning.settings import lack_of, precisions_in
 from dlmarks.results.records import Settings, Status, Trial, Tuning
-from dlmarks.running.worker_process import Answer
 
 # Trials are short, so a lead smaller than this leaves the plainer settings in place.
 _CLEAR_LEAD = 1.03

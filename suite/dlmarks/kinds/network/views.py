@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.model import Report
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.batches import batch_views
 from dlmarks.report.views.common import Part
 from dlmarks.report.views.history import history_views

@@ -6,10 +6,10 @@ from functools import partial
 
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kinds.script.subject import Program
+from dlmarks.launching.worker_process import Outcome, diagnosis_of, unsupported, verdict_on_silence
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Output
 from dlmarks.running.attempts import Attempts, Inherited
-from dlmarks.running.worker_process import Outcome, diagnosis_of, unsupported, verdict_on_silence
 from dlmarks.runtimes.runtime import Image, Launch, Runtime
 from dlmarks.worker.host import THREAD_VARIABLES
 from dlmarks.worker.messages import Metric, Samples

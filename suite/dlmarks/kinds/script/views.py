@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.cells import Cell
-from dlmarks.report.extras import Metric
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import describe_grid, flag_marks
+from dlmarks.progress import significant
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell
+from dlmarks.report.cells.extras import Metric
 from dlmarks.report.views.common import Part
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import describe_grid, flag_marks
 
 
 def views(report: Report) -> Iterator[Part]:

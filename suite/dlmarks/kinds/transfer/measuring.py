@@ -3,10 +3,10 @@
 from dlmarks.catalog.study import Timing
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kinds.transfer.subject import Transfer
+from dlmarks.launching.jobs import framework_job
+from dlmarks.launching.worker_process import Outcome, unsupported
 from dlmarks.planning.plan import Case
 from dlmarks.running.attempts import Attempts, Inherited
-from dlmarks.running.job_parts import framework_job
-from dlmarks.running.worker_process import Outcome, unsupported
 from dlmarks.worker.tasks.transfer import TransferJob
 
 

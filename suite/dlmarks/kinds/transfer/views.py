@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from dlmarks.hardware.link import pcie_rate
-from dlmarks.report.cells import gigabytes_per_second
-from dlmarks.report.charts import Bar, bar_chart
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks
+from dlmarks.progress import significant
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import gigabytes_per_second
+from dlmarks.report.views.charts import Bar, bar_chart
 from dlmarks.report.views.common import Part, line_label, per_second, timed_cells
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 # Below this, a copy's time is its latency and says nothing of bandwidth.
 _BYTES_FOR_BANDWIDTH = 1 << 16

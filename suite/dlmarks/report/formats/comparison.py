@@ -6,17 +6,16 @@ from xml.etree import ElementTree
 
 from dlmarks import json_keys
 from dlmarks.dimensions import NAMES
-from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell
-from dlmarks.report.comparison import Change, Comparison, varying_fields
-from dlmarks.report.estimates import Estimate
+from dlmarks.estimates import Estimate
+from dlmarks.progress import count_of, significant
+from dlmarks.report.analysis.comparison import Change, Comparison, varying_fields
+from dlmarks.report.analysis.model import source_warnings
+from dlmarks.report.cells.cell import Cell
 from dlmarks.report.formats.data import FORMAT_VERSION, interval_fields, json_text
 from dlmarks.report.formats.markdown import escaped, list_markdown, table_markdown
 from dlmarks.report.formats.text import table_text
-from dlmarks.report.model import source_warnings
-from dlmarks.report.numbers import significant
-from dlmarks.report.table import Entry, Row, Table, printable
-from dlmarks.report.tables import flag_marks
+from dlmarks.report.views.table import Entry, Row, Table, printable
+from dlmarks.report.views.tables import flag_marks
 
 _LISTS = {
     "newly_failing": "Newly failing",

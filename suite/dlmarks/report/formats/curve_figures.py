@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from dlmarks.report.curves import Curves, Line
 from dlmarks.report.formats.figure_style import NEUTRAL, RULE, new_figure, short
+from dlmarks.report.views.curves import Curves, Line
 
 _MARKERS = "os^DvPX*<>ph"
 _DASHES = ("-", "--", ":", "-.")

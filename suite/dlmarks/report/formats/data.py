@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from dlmarks import json_keys
 from dlmarks.errors import DlmarksError
+from dlmarks.estimates import Estimate
 from dlmarks.json_keys import Fields
-from dlmarks.report.aggregates import Span
-from dlmarks.report.cells import (
+from dlmarks.report.analysis.aggregates import Span
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import (
     Cell,
     effective_tflops,
     gigabytes_per_second,
@@ -16,12 +19,9 @@ from dlmarks.report.cells import (
     share_of_ceiling,
     training_seconds,
 )
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.formats.spreadsheet import csv_text
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
 from dlmarks.report.views.ranks import rank_sweeps
 from dlmarks.report.views.threads import over_best_cpu, sweeps
+from dlmarks.spreadsheet import csv_text
 
 FORMAT_VERSION = 1
 _LEADING_COLUMNS = ("device", "framework", "network", "batch", "ms", "ms_low", "ms_high")

@@ -12,9 +12,7 @@ from matplotlib.figure import Figure
 
 from dlmarks.errors import DlmarksError
 from dlmarks.files import staged
-from dlmarks.report.charts import Bar, Chart
-from dlmarks.report.contents import report_figures
-from dlmarks.report.curves import Curves
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.formats.curve_figures import curve_figure
 from dlmarks.report.formats.figure_style import (
     COLOURS,
@@ -26,8 +24,10 @@ from dlmarks.report.formats.figure_style import (
     short,
 )
 from dlmarks.report.formats.heat_map_figure import heat_map_figure
-from dlmarks.report.heat_map import HeatMap
-from dlmarks.report.model import Report
+from dlmarks.report.views.charts import Bar, Chart
+from dlmarks.report.views.contents import report_figures
+from dlmarks.report.views.curves import Curves
+from dlmarks.report.views.heat_map import HeatMap
 
 ImageFormat = Literal["svg", "png"]
 

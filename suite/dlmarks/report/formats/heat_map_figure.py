@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from dlmarks.report.formats.figure_style import NEUTRAL, new_figure, short
-from dlmarks.report.heat_map import HeatMap
+from dlmarks.report.views.heat_map import HeatMap
 
 _ROW_IN = 0.17
 _LABELLED_ROWS = 20

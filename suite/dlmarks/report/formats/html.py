@@ -6,14 +6,14 @@ from pathlib import Path
 import jinja2
 
 from dlmarks.program import program_version
-from dlmarks.report import findings
-from dlmarks.report.charts import Chart
-from dlmarks.report.contents import report_figures, report_tables
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.formats.figures import colours_of, draw
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import span_text
-from dlmarks.report.table import printable
-from dlmarks.report.tables import baseline_name, describe_grid
+from dlmarks.report.views import findings
+from dlmarks.report.views.charts import Chart
+from dlmarks.report.views.contents import report_figures, report_tables
+from dlmarks.report.views.numbers import span_text
+from dlmarks.report.views.table import printable
+from dlmarks.report.views.tables import baseline_name, describe_grid
 
 _CARDS = 6
 

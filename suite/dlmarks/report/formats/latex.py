@@ -1,10 +1,10 @@
 """A report as LaTeX tables, to be included in a document that loads booktabs."""
 
-from dlmarks.report.contents import report_tables
-from dlmarks.report.findings import problems
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.formats.text import detail_lines
-from dlmarks.report.model import Report
-from dlmarks.report.table import Entry, Table, printable
+from dlmarks.report.views.contents import report_tables
+from dlmarks.report.views.findings import problems
+from dlmarks.report.views.table import Entry, Table, printable
 
 _ESCAPES = str.maketrans(
     {

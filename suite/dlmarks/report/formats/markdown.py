@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from dlmarks.report.contents import report_tables
-from dlmarks.report.findings import answer, problems, trust
-from dlmarks.report.model import Report
-from dlmarks.report.table import Entry, Table, printable
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.views.contents import report_tables
+from dlmarks.report.views.findings import answer, problems, trust
+from dlmarks.report.views.table import Entry, Table, printable
 
 # Whatever could start markup, HTML, mathematics, a list or an automatic link.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#$@]|^[-+=](?=.)|:(?=//)|(?<=www)\.|(?<=^\d)[.)](?= )")

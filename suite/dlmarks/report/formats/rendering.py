@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from dlmarks.errors import unknown_name
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.formats.data import report_csv, report_json
 from dlmarks.report.formats.latex import report_latex
 from dlmarks.report.formats.markdown import report_markdown
 from dlmarks.report.formats.text import report_text
-from dlmarks.report.model import Report
 
 
 def render(report: Report, output_format: str = "table") -> str:

@@ -5,11 +5,11 @@ from itertools import zip_longest
 
 from tabulate import SEPARATING_LINE, tabulate
 
-from dlmarks.report.contents import report_tables
-from dlmarks.report.findings import answer, problems
-from dlmarks.report.fleet_findings import fleet_answer
-from dlmarks.report.model import Report
-from dlmarks.report.table import Entry, Row, Table, printable
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.views.contents import report_tables
+from dlmarks.report.views.findings import answer, problems
+from dlmarks.report.views.fleet_findings import fleet_answer
+from dlmarks.report.views.table import Entry, Row, Table, printable
 
 
 def report_text(report: Report, *, brief: bool = False) -> str:

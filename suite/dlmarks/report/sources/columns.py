@@ -7,9 +7,9 @@ from functools import cache, lru_cache
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.lookup import shipped_networks
 from dlmarks.errors import suggestion
-from dlmarks.report.cells import Setting, Software
-from dlmarks.report.conditions import Readings
-from dlmarks.report.extras import Extras
+from dlmarks.report.cells.cell import Setting, Software
+from dlmarks.report.cells.conditions import Readings
+from dlmarks.report.cells.extras import Extras
 
 TIMES = (
     "ms",

@@ -5,8 +5,8 @@ from dataclasses import fields
 from typing import Any, TypeVar, get_args
 
 from dlmarks.errors import suggestion
-from dlmarks.report.conditions import FLAGS, Readings
-from dlmarks.report.extras import Extras
+from dlmarks.report.cells.conditions import FLAGS, Readings
+from dlmarks.report.cells.extras import Extras
 from dlmarks.report.sources.numerals import plain_number
 
 Fields = dict[str, str]

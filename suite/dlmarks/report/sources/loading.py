@@ -10,8 +10,8 @@ from dlmarks.catalog.study import Workload, load_study
 from dlmarks.dimensions import NAMES
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell, Source
-from dlmarks.report.extras import Extras
+from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.report.cells.extras import Extras
 from dlmarks.report.sources.runs import load_run
 from dlmarks.report.sources.submitted import load_submitted
 from dlmarks.report.sources.table_file import load_table

@@ -6,11 +6,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
+from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
-from dlmarks.report.conditions import fall_from_burst, flags_of, notes_on, readings_of, unused_tf32
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.extras import (
+from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
+from dlmarks.report.cells.conditions import (
+    fall_from_burst,
+    flags_of,
+    notes_on,
+    readings_of,
+    unused_tf32,
+)
+from dlmarks.report.cells.extras import (
     communication_share,
     extras_of,
     metrics_of,

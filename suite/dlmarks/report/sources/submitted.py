@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlmarks.progress import count_of, first_of
-from dlmarks.report.cells import FleetNode, Source
+from dlmarks.report.cells.cell import FleetNode, Source
 from dlmarks.report.sources.runs import add_case, complete
 from dlmarks.results.submission import SubmittedRun, decisive_cases
 

@@ -12,16 +12,16 @@ from typing import Any, get_args
 from dlmarks.catalog.lookup import shipped_gpus
 from dlmarks.dimensions import DIMENSIONS, NAMES
 from dlmarks.errors import DlmarksError, suggestion
+from dlmarks.estimates import Estimate
 from dlmarks.kind import known_task
 from dlmarks.progress import count_of, first_of
-from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.formats.spreadsheet import unguarded
+from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 from dlmarks.report.sources import columns
 from dlmarks.report.sources.delimited import Delimited, read_delimited
 from dlmarks.report.sources.fields import Fields, exported_fields, parsed
 from dlmarks.report.sources.numerals import Numerals, plain_number, whole_number
 from dlmarks.results.records import TIMED, Status
+from dlmarks.spreadsheet import unguarded
 
 _NO_RESULT = {"", "-", "--", "\u2013", "\u2014", "n/a", "n.a.", "na", "#n/a", "nan", "none", "null"}
 _OUT_OF_MEMORY = {"oom", "out of memory", "out-of-memory"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.model import Report
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.common import Part, curves, line_label, per_second, timed_cells
 
 

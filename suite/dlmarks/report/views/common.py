@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from dlmarks.report.cells import Cell, Setting
-from dlmarks.report.charts import Chart, condition_notes
-from dlmarks.report.curves import Curves, Point, panels_of
-from dlmarks.report.estimates import Estimate, ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.heat_map import HeatMap
-from dlmarks.report.table import Table
+from dlmarks.estimates import Estimate, ratio
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.cells.cell import Cell, Setting
+from dlmarks.report.views.charts import Chart, condition_notes
+from dlmarks.report.views.curves import Curves, Point, panels_of
+from dlmarks.report.views.heat_map import HeatMap
+from dlmarks.report.views.table import Table
 
 Figure = Chart | Curves | HeatMap
 Part = Table | Figure

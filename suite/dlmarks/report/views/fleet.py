@@ -4,14 +4,14 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dlmarks.report.charts import slug
-from dlmarks.report.fleet import LEAST_FOR_OUTLIERS, OUTLIER_Z, Fleet, unit_name
-from dlmarks.report.fleet_findings import fleet_title
-from dlmarks.report.heat_map import HeatMap
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant
-from dlmarks.report.table import NOTHING, Entry, Row, Table
+from dlmarks.progress import significant
+from dlmarks.report.analysis.fleet import LEAST_FOR_OUTLIERS, OUTLIER_Z, Fleet, unit_name
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.views.charts import slug
 from dlmarks.report.views.common import Part
+from dlmarks.report.views.fleet_findings import fleet_title
+from dlmarks.report.views.heat_map import HeatMap
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 from dlmarks.results.records import LOADED
 
 # Of a larger fleet, a table has the slowest and the fastest, and all that stand out.

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 
-from dlmarks.report.cells import Cell, Software
-from dlmarks.report.charts import condition_notes
-from dlmarks.report.curves import MAX_PANELS, Curves, Line, Point
-from dlmarks.report.estimates import geometric_mean, ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import with_margin
-from dlmarks.report.table import Entry, Row, Table
+from dlmarks.estimates import geometric_mean, ratio
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell, Software
+from dlmarks.report.views.charts import condition_notes
 from dlmarks.report.views.common import Part, per_second, timed_cells
+from dlmarks.report.views.curves import MAX_PANELS, Curves, Line, Point
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import Entry, Row, Table
 
 _LEAST_YEARS = 3
 _DAYS_A_YEAR = 365.25

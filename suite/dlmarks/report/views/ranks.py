@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dlmarks.report.cells import Cell, Software
-from dlmarks.report.charts import slug
-from dlmarks.report.estimates import Estimate, ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks
+from dlmarks.estimates import Estimate, ratio
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell, Software
+from dlmarks.report.views.charts import slug
 from dlmarks.report.views.common import Part, alike_but_for, curves, exactly, timed_cells
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 _LEGEND = (
     "Speedup is in samples a second, over the fewest ranks: at the same batch (strong), or at the "

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from dlmarks.report.cells import Cell
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks
+from dlmarks.progress import significant
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 _GPU_COLUMNS = ("busy", "GB", "MHz", "°C", "W", "J a step", "PCIe")
 _MEMORY_NOTES = {

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.estimates import ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
+from dlmarks.estimates import ratio
+from dlmarks.progress import significant
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.common import Part, alike_but_for
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 
 
 def setting_views(report: Report) -> Iterator[Part]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from dlmarks.report.cells import Cell
-from dlmarks.report.charts import Bar, bar_chart, slug
-from dlmarks.report.estimates import Estimate, ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks
+from dlmarks.estimates import Estimate, ratio
+from dlmarks.progress import significant
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell
+from dlmarks.report.views.charts import Bar, bar_chart, slug
 from dlmarks.report.views.common import Part, differing_in, timed_cells
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 
 def side_by_side_views(report: Report) -> Iterator[Part]:

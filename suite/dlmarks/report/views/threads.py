@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from dlmarks.progress import count_of
-from dlmarks.report.aggregates import Pair
-from dlmarks.report.cells import Cell, Software, Workload
-from dlmarks.report.charts import slug
-from dlmarks.report.estimates import Estimate, ratio
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks, pair_marks
+from dlmarks.estimates import Estimate, ratio
+from dlmarks.progress import count_of, significant
+from dlmarks.report.analysis.aggregates import Pair
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell, Software, Workload
+from dlmarks.report.views.charts import slug
 from dlmarks.report.views.common import Part, curves, differing_in, exactly, timed_cells
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks, pair_marks
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from dlmarks.progress import format_duration
-from dlmarks.report.cells import Cell, training_seconds
-from dlmarks.report.charts import Bar, bar_chart, slug
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.extras import BURST_S
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import flag_marks
+from dlmarks.estimates import Estimate
+from dlmarks.progress import format_duration, significant
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell, training_seconds
+from dlmarks.report.cells.extras import BURST_S
+from dlmarks.report.views.charts import Bar, bar_chart, slug
 from dlmarks.report.views.common import Part, curves, line_label, per_second, timed_cells
+from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 
 def training_views(report: Report) -> Iterator[Part]:

@@ -1,8 +1,8 @@
 """How times and ratios are written for people."""
 
+from dlmarks.estimates import Estimate
 from dlmarks.progress import significant
-from dlmarks.report.aggregates import Span
-from dlmarks.report.estimates import Estimate
+from dlmarks.report.analysis.aggregates import Span
 
 
 def with_margin(estimate: Estimate, unit: str = "") -> str:

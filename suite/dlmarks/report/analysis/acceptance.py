@@ -9,8 +9,8 @@ from typing import Literal
 from dlmarks.dimensions import CPU, dimensions_of
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell, FleetNode, Source
-from dlmarks.report.fleet import least_reading
+from dlmarks.report.analysis.fleet import least_reading
+from dlmarks.report.cells.cell import Cell, FleetNode, Source
 from dlmarks.results.records import LOADED
 
 Outcome = Literal["PASS", "FAIL", "NOT RUN"]

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 from dlmarks.hardware.sensors import Reading
+from dlmarks.launching.gpu_watch import Watch
 from dlmarks.results.records import Samples, Telemetry
-from dlmarks.running.gpu_watch import Watch
 
 Series = Sequence[tuple[float, float]]
 

@@ -9,7 +9,6 @@ from dlmarks.catalog.platforms import processor_of, this_platform
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.files import write_atomically
-from dlmarks.hardware.storage import is_in_memory
 from dlmarks.home import require_space
 from dlmarks.images import packages
 from dlmarks.images.base import Base, BaseUnavailableError, base_archive
@@ -17,6 +16,7 @@ from dlmarks.images.recipe import Recipe, render, write_recipe
 from dlmarks.processes import Output
 from dlmarks.progress import count_of, format_duration
 from dlmarks.runtimes.runtime import Image, Runtime
+from dlmarks.storage import is_in_memory
 
 _LARGER_DISK = "set DLMARKS_HOME to a folder on a larger disk, such as your scratch space"
 

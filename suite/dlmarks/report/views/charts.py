@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from dlmarks.report.aggregates import Matchup, Pair, Span
-from dlmarks.report.cells import Cell
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.findings import ranked_matchups
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, span_text
-from dlmarks.report.tables import baseline_name
+from dlmarks.estimates import Estimate
+from dlmarks.progress import significant
+from dlmarks.report.analysis.aggregates import Matchup, Pair, Span
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell
+from dlmarks.report.views.findings import ranked_matchups
+from dlmarks.report.views.numbers import span_text
+from dlmarks.report.views.tables import baseline_name
 
 # More would be unreadable; the tables have everything.
 MAX_DEVICES = 12

@@ -6,16 +6,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import chain
 
-from dlmarks.progress import count_of
-from dlmarks.report.aggregates import Matchup, Span
-from dlmarks.report.cells import Cell, Source
-from dlmarks.report.estimates import Estimate, geometric_mean
-from dlmarks.report.fleet_findings import fleet_answer
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, span_text
-from dlmarks.report.table import NOTHING, Entry, Row, Table
-from dlmarks.report.tables import version_notes
+from dlmarks.estimates import Estimate, geometric_mean
+from dlmarks.progress import count_of, significant
+from dlmarks.report.analysis.aggregates import Matchup, Span
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.report.views.fleet_findings import fleet_answer
+from dlmarks.report.views.numbers import span_text
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import version_notes
 
 
 @dataclass(frozen=True)

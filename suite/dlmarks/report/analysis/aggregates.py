@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dlmarks.report.cells import Cell, Workload
-from dlmarks.report.estimates import Estimate, geometric_mean, ratio
-from dlmarks.report.grids import Grid
+from dlmarks.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.cells.cell import Cell, Workload
 
 
 @dataclass(frozen=True)

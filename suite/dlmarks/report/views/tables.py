@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from dlmarks.progress import count_of
-from dlmarks.report.aggregates import Geomean, Matchup, Pair, Span
-from dlmarks.report.cells import (
+from dlmarks.estimates import Estimate
+from dlmarks.progress import count_of, significant
+from dlmarks.report.analysis.aggregates import Geomean, Matchup, Pair, Span
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.cells.cell import (
     Cell,
     Software,
     Workload,
@@ -13,12 +16,9 @@ from dlmarks.report.cells import (
     samples_per_second,
     share_of_ceiling,
 )
-from dlmarks.report.conditions import FLAGS
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.grids import Grid
-from dlmarks.report.model import Report
-from dlmarks.report.numbers import significant, span_text, with_margin
-from dlmarks.report.table import NOTHING, Entry, Row, Table
+from dlmarks.report.cells.conditions import FLAGS
+from dlmarks.report.views.numbers import span_text, with_margin
+from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 
 
 def study_tables(report: Report) -> list[Table]:

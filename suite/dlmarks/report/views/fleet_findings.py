@@ -4,8 +4,8 @@ from collections import Counter
 
 from dlmarks.dimensions import phrases_of
 from dlmarks.progress import count_of, first_of
-from dlmarks.report.fleet import LEAST_FOR_OUTLIERS, Fleet, Standing, unit_name
-from dlmarks.report.model import Report
+from dlmarks.report.analysis.fleet import LEAST_FOR_OUTLIERS, Fleet, Standing, unit_name
+from dlmarks.report.analysis.model import Report
 
 
 def fleet_answer(report: Report) -> list[str]:

@@ -16,7 +16,7 @@ from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.planning.planner import make_plan
 from dlmarks.program import program_name
 from dlmarks.progress import Progress
-from dlmarks.running.image_store import ExistingEnvironment, ImageStore
+from dlmarks.provisioning.image_store import ExistingEnvironment, ImageStore
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import ENGINES, open_runtime
 from dlmarks.runtimes.runtime import Image, RuntimeUnavailableError

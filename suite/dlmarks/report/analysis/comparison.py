@@ -8,8 +8,8 @@ from typing import Literal
 
 from dlmarks.dimensions import NAMES
 from dlmarks.errors import DlmarksError
-from dlmarks.report.cells import Cell, Source
-from dlmarks.report.estimates import Estimate, geometric_mean, ratio
+from dlmarks.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.cells.cell import Cell, Source
 from dlmarks.report.sources.loading import load_source
 
 Verdict = Literal["slower", "faster", "unchanged", "unclear", "no interval"]

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from dlmarks.catalog.versions import versions_in
 from dlmarks.dimensions import WORK
-from dlmarks.report.cells import Cell, Setting, Software, Source, Workload
+from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
 _TELLING = ("host", "card", "label", "threads", *WORK, "runtime", "driver", "source")

@@ -7,13 +7,13 @@ from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.python_environment import installed_stacks
+from dlmarks.launching.jobs import BRIEF, network_job
+from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.stack_choice import choose_stack
-from dlmarks.running.image_store import ImageStore
-from dlmarks.running.job_parts import BRIEF, network_job
-from dlmarks.running.references import Reference, cache_path, find_reference
-from dlmarks.running.worker_process import Worker, run_job
+from dlmarks.provisioning.image_store import ImageStore
+from dlmarks.provisioning.references import Reference, cache_path, find_reference
 from dlmarks.worker.messages import NetworkJob
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dlmarks.progress import count_of
-from dlmarks.report.cells import Cell, Setting, Software, Workload
-from dlmarks.report.grids import Grid
+from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.cells.cell import Cell, Setting, Software, Workload
 
 OUTLIER_Z = 3.5
 # With fewer, the median and the spread say too little.

@@ -7,9 +7,9 @@ from typing import Any
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.lookup import gpu_of_model
 from dlmarks.dimensions import WORK, Dimensions
-from dlmarks.report.conditions import NO_READINGS, Readings
-from dlmarks.report.estimates import Estimate
-from dlmarks.report.extras import NO_EXTRAS, Extras, Metric
+from dlmarks.estimates import Estimate
+from dlmarks.report.cells.conditions import NO_READINGS, Readings
+from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
 from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status
 
 

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from dlmarks.progress import count_of
-from dlmarks.report import aggregates
-from dlmarks.report.acceptance import Expectation, Verdict, judge_sources
-from dlmarks.report.aggregates import Best, Geomean, Matchup, Speedup
-from dlmarks.report.baselines import choose_baselines
-from dlmarks.report.cells import Cell, Source, Workload
-from dlmarks.report.conditions import FLAGS
-from dlmarks.report.fleet import Fleet, fleets_of
-from dlmarks.report.grids import Grid, grids_of
+from dlmarks.report.analysis import aggregates
+from dlmarks.report.analysis.acceptance import Expectation, Verdict, judge_sources
+from dlmarks.report.analysis.aggregates import Best, Geomean, Matchup, Speedup
+from dlmarks.report.analysis.baselines import choose_baselines
+from dlmarks.report.analysis.fleet import Fleet, fleets_of
+from dlmarks.report.analysis.grids import Grid, grids_of
+from dlmarks.report.cells.cell import Cell, Source, Workload
+from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.report.sources.loading import load_sources
 
 _STEAL_LIMIT = 0.05

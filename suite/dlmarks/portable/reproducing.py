@@ -21,7 +21,7 @@ from dlmarks.planning.request import Request
 from dlmarks.planning.settings import lack_of
 from dlmarks.planning.stack_choice import Skipped, misfit
 from dlmarks.planning.subjects import other_subjects
-from dlmarks.report.cells import Source
+from dlmarks.report.cells.cell import Source
 from dlmarks.results.records import LOADED, Manifest, PlannedCase
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.results.submission import SubmittedRun, decisive_cases

@@ -1,4 +1,4 @@
-"""What srun starts on each node: `python -m dlmarks.running.node_task FOLDER`."""
+"""What srun starts on each node: `python -m dlmarks.launching.node_task FOLDER`."""
 
 import fcntl
 import json
@@ -15,15 +15,15 @@ from dlmarks.errors import DlmarksError
 from dlmarks.files import write_atomically
 from dlmarks.hardware.machine import Machine, detect_machine
 from dlmarks.home import Home
-from dlmarks.progress import Progress
-from dlmarks.running.nodes import EXISTING_PYTHON, ORDER_FILE, Order
-from dlmarks.running.worker_process import (
+from dlmarks.launching.nodes import EXISTING_PYTHON, ORDER_FILE, Order
+from dlmarks.launching.worker_process import (
     Answer,
     Worker,
     failure_by,
     run_job,
     users_collective_settings,
 )
+from dlmarks.progress import Progress
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import open_runtime
 from dlmarks.runtimes.runtime import Image

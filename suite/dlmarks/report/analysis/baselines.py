@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError, unknown_name
-from dlmarks.report.grids import Grid
+from dlmarks.report.analysis.grids import Grid
 
 _NAMES_IN_A_MESSAGE = 8
 

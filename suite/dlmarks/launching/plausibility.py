@@ -4,9 +4,9 @@ import math
 import statistics
 
 from dlmarks.hardware.link import most_carried
+from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
 from dlmarks.results.records import FORWARD_PASSES, Telemetry
-from dlmarks.running.worker_process import Answer
 from dlmarks.worker.messages import drop_times
 
 # Winograd and FFT convolutions do fewer operations than are counted, so the peak itself can be

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 from dlmarks.diagnosis import fault_named
 from dlmarks.errors import DlmarksError
+from dlmarks.launching.gpu_watch import watching
+from dlmarks.launching.telemetry import summarise
+from dlmarks.launching.worker_process import Answer, Outcome
 from dlmarks.results.records import Samples, Telemetry
-from dlmarks.running.gpu_watch import watching
-from dlmarks.running.telemetry import summarise
-from dlmarks.running.worker_process import Answer, Outcome
 
 # It must end when its event is set.
 Work = Callable[[threading.Event], Outcome]

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dlmarks.kind import KINDS, part_of, traits_of
-from dlmarks.report.charts import study_charts
-from dlmarks.report.model import Report
-from dlmarks.report.table import Table
-from dlmarks.report.tables import device_tables, study_tables
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.views.charts import study_charts
 from dlmarks.report.views.common import Figure, Part
 from dlmarks.report.views.fleet import fleet_views
 from dlmarks.report.views.readings import reading_tables
 from dlmarks.report.views.settings import ceiling_table
 from dlmarks.report.views.side_by_side import side_by_side_views
+from dlmarks.report.views.table import Table
+from dlmarks.report.views.tables import device_tables, study_tables
 
 # Columns of numbers that fit a terminal or a page.
 _WIDEST = 8

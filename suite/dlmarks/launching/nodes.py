@@ -13,9 +13,15 @@ from typing import Any
 
 import dlmarks
 from dlmarks.errors import DlmarksError
+from dlmarks.launching.worker_process import (
+    Answer,
+    Outcome,
+    Worker,
+    read_answer,
+    verdict_on_silence,
+)
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Command, Output, run_captured
-from dlmarks.running.worker_process import Answer, Outcome, Worker, read_answer, verdict_on_silence
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.runtime import Image, Runtime
 from dlmarks.worker.messages import FrameworkJob
@@ -95,7 +101,7 @@ def _srun(nodes: list[str], folder: Path) -> Command:
     # The task gets all that the job has on its node, and pins its ranks itself.
     options += [f"--nodelist={','.join(nodes)}", "--whole", "--overlap", "--cpu-bind=none"]
     options += ["--mpi=none", "--export=ALL", "--label", "--kill-on-bad-exit=0"]
-    task = [sys.executable, "-m", "dlmarks.running.node_task", str(folder)]
+    task = [sys.executable, "-m", "dlmarks.launching.node_task", str(folder)]
     search_path = [str(Path(dlmarks.__file__).parents[1]), os.environ.get("PYTHONPATH")]
     environment = {**os.environ, "PYTHONPATH": ":".join(filter(None, search_path))}
     return Command(["srun", *options, f"--wait={_WAIT_S}", *task], environment)

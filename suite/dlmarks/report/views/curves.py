@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dlmarks.report.estimates import Estimate
+from dlmarks.estimates import Estimate
 
 # More would be unreadable; the tables have everything.
 MAX_PANELS = 8

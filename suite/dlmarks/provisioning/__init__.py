@@ -1,0 +1,1 @@
+"""Getting ready what a plan needs: its images, in a runtime, and its references."""

@@ -1,0 +1,1 @@
+"""What is known about one case, whatever its source."""
