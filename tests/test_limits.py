@@ -51,6 +51,8 @@ def test_the_emulated_winograd_kernels_are_exact_in_float64():
         ("p100", "alexnet", "fp32", 0.01, 0.5),
         ("p100", "googlenet", "fp32", 0.01, 0.5),
         ("h100", "googlenet", "bf16", 0.02, 0.7),
+        ("h100", "gpt2-small", "bf16", 0.02, 0.15),
+        ("h100", "vit-b16", "tf32", 5e-3, 0.05),
         ("cpu", "depth-75", "bf16", 0.055, 0.85),
     ],
 )

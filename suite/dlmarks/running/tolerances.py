@@ -38,16 +38,29 @@ _REDUCED = {
         "bf16": Tolerance(0.055, 0.85, last_gradients=0.1, against_both_lengths=True),
     },
 }
+# For a transformer with no ReLU or max pool for rounding to flip. Its last layer may be tied, and
+# then only this limit shows a skipped sample.
+_SMOOTH = {
+    "tf32": Tolerance(5e-3, 0.05, last_gradients=0.02),
+    "fp16": Tolerance(5e-3, 0.05, last_gradients=0.02),
+    "bf16": Tolerance(0.02, 0.15, last_gradients=0.1),
+}
 
 
 def tolerance_of(precision: str, *, on_gpu: bool, network: Network | None = None) -> Tolerance:
     layers = network.layers if network else ()
+    nodes = list(walk(layers))
+    has_large_tiles = any(
+        (n["kernel"], n["stride"]) == (5, 1) for n in nodes if n["type"] == "conv"
+    )
+    parts = {name for node in nodes for name in (node["type"], node.get("activation"))}
+    is_smooth = "attention" in parts and not (parts & {"relu", "max-pool"} or has_large_tiles)
     # Layers inside a block do not count: its shortcut or its other branches dilute their errors.
     depth = sum(node["type"] in ("conv", "dense") for node in layers)
-    reduced = _REDUCED[max(least for least in _REDUCED if least <= depth)]
+    tier = max(least for least in _REDUCED if least <= depth)
+    reduced = _SMOOTH if is_smooth and not tier else _REDUCED[tier]
     if precision in reduced:
         return reduced[precision]
     if not on_gpu:
         return CPU_TOLERANCE
-    shapes = ((node["kernel"], node["stride"]) for node in walk(layers) if node["type"] == "conv")
-    return _ROUGH if (5, 1) in shapes else GPU_TOLERANCE
+    return _ROUGH if has_large_tiles else GPU_TOLERANCE
