@@ -28,11 +28,11 @@ def cpu_stack(framework):
 
 
 def run_script(stack, script, job, cache=None):
-    """Runs one of tests/workers in the worker's place. `stack` may be the path of one."""
+    """Runs one of tests/in_image in the worker's place. `stack` may be the path of one."""
     stack = find_stack(stack) if isinstance(stack, str) else stack
     runtime = Native(Home.from_environment(), Progress())
     image = ImageStore(runtime, "", ()).ensure([stack])[stack.name]
-    sources = {path.name: path.read_text() for path in TESTS.glob("workers/*.py")}
+    sources = {path.name: path.read_text() for path in TESTS.glob("in_image/*.py")}
     worker = Worker({**Worker.shipped().files, **sources, "__main__.py": sources[script]})
     outcome = run_job(runtime, image, worker, job, timeout_s=3600, cache=cache)
     assert outcome.answer["status"] == "verified", f"{outcome.answer}\n{outcome.output.text()}"

@@ -32,7 +32,7 @@ def pretence(built, nvml, cli, monkeypatch, tmp_path):
 
     def write_zip(worker, path, real=Worker.write_zip):
         planted = {
-            "__main__.py": (TESTS / "workers/pretend_gpu.py").read_text(),
+            "__main__.py": (TESTS / "in_image/pretend_gpu.py").read_text(),
             "pretence.py": f"FAULT = {found.fault!r}\nSIGNAL = {str(found.signal)!r}\n",
         }
         real(Worker({**worker.files, **planted}), path)

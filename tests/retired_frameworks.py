@@ -71,7 +71,7 @@ _MISBUILT = {
     "shifted pool": ("windows", "late", {"padding": [1, 0]}, "logits off"),
     "dropout rate": ("recurrent", "drop", {"rate": 0.35}, "drop drops 0.3"),
 }
-# tests/workers/many_jobs.py plants these.
+# tests/in_image/many_jobs.py plants these.
 _MISBEHAVING = {
     "state_lost": ("recurrent", "logits off"),
     "dropout_skipped": ("windows", "no fresh dropout masks"),

@@ -9,7 +9,7 @@ from dlmarks.launching.worker_process import Worker
 by_batch, mark = sys.argv.pop(1), sys.argv.pop(1)
 real = Worker.shipped()
 planted = {
-    "__main__.py": (Path(__file__).parent / "workers/saboteur.py").read_text(),
+    "__main__.py": (Path(__file__).parent / "in_image/saboteur.py").read_text(),
     "faults.py": f"BY_BATCH = {by_batch!r}\nMARK = {mark!r}\n",
 }
 sabotaged = Worker({**real.files, **planted})

@@ -52,7 +52,7 @@ MISBUILT = {
     "wrong token": ("vision", {"pick": {"index": 6}}, "logits off"),
     "wrong GELU": ("vision", {"mlp": {"activation": "gelu-tanh"}}, "logits off"),
 }
-# Faults in the adapter's behaviour, which tests/workers/many_jobs.py plants.
+# Faults in the adapter's behaviour, which tests/in_image/many_jobs.py plants.
 MISBEHAVING = {
     "gates_swapped": ("recurrent", "logits off"),
     "state_lost": ("recurrent", "logits off"),
