@@ -36,7 +36,21 @@ def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="run the slow tests too")
 
 
+def shared_by(item):
+    """Tests that share something run in one process, one after another."""
+    runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
+    used = {*item.fixturenames, runtime}
+    if used & {"docker", "podman"}:
+        return "containers"  # they count those that are left running
+    if "users_clone" in used:
+        return "user"  # one clone, one cache and one Slurm
+    return item.path.stem  # a file's answers from a framework
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(shared_by(item)))
     if not config.getoption("--exhaustive"):
         slow = [item for item in items if item.get_closest_marker("exhaustive")]
         config.hook.pytest_deselected(items=slow)

@@ -96,8 +96,7 @@ def answers(framework):
     jobs["resident"] = job(stack, "vision", task="train", steps=2, step="forward")
     if framework == "jax":
         jobs["cudnn"] = job(stack, "recurrent", fault="cudnn_lstm_faked")
-    transfer = {key: jobs["tiny"][key] for key in ("framework", "device", "threads", "timing")}
-    transfer |= {"task": "transfer", "bytes": 1_000_003}
+    transfer = jobs["tiny"] | {"task": "transfer", "bytes": 1_000_003}
     for direction, memory in TRANSFERS:
         jobs[f"{direction} {memory}"] = transfer | {"direction": direction, "memory": memory}
     jobs["damaged"] = jobs["to-host pageable"] | {"fault": "copy_damaged"}

@@ -11,6 +11,20 @@ from support import BRIEF, DATA, FRAMEWORKS, TESTS, cells_of, dlmarks, repeated
 pytestmark = pytest.mark.frameworks
 
 NATIVE = ("run", "--runtime", "native", *BRIEF)
+# test_limits.py plants faults of these kinds in small networks, with one start of PyTorch.
+FURTHER_FAULTS = [
+    ("alexnet", "padding_shifted"),
+    ("alexnet", "wrong_pool_kind"),
+    ("alexnet", "wrong_flatten_order"),
+    ("alexnet", "relu_missing"),
+    ("alexnet", "relu_on_logits"),
+    ("alexnet", "half_batch_skipped"),
+    ("googlenet", "pools_shifted"),
+    ("googlenet", "branches_swapped"),
+    ("googlenet", "half_batch_skipped"),
+    ("googlenet", "half_batch_skipped_backward"),
+    ("googlenet", "gradient_dropped"),
+]
 
 
 def records_of(folder):
@@ -27,18 +41,8 @@ def run_with_fault(folder, fault, *options, status=1):
 @pytest.mark.parametrize(
     ("network", "fault"),
     [
-        ("alexnet", "padding_shifted"),
         ("alexnet", "kernel_flipped"),
-        ("alexnet", "wrong_pool_kind"),
-        ("alexnet", "wrong_flatten_order"),
-        ("alexnet", "relu_missing"),
-        ("alexnet", "relu_on_logits"),
-        ("alexnet", "half_batch_skipped"),
-        ("googlenet", "pools_shifted"),
-        ("googlenet", "branches_swapped"),
-        ("googlenet", "half_batch_skipped"),
-        ("googlenet", "half_batch_skipped_backward"),
-        ("googlenet", "gradient_dropped"),
+        *(pytest.param(*fault, marks=pytest.mark.exhaustive) for fault in FURTHER_FAULTS),
     ],
 )
 def test_a_planted_fault_gives_a_mismatch_and_no_timing(folder, network, fault):
@@ -115,7 +119,8 @@ def test_the_worker_runs_on_python_3_6(folder):
         "for path in pathlib.Path('suite/dlmarks/worker').rglob('*.py'):\n"
         "    compile(path.read_bytes(), str(path), 'exec')\n"
         "sys.path.append('suite/dlmarks')\n"
-        "import worker.channels_last, worker.transfer"
+        "import worker.channels_last\n"
+        "from worker.tasks import events, inventory, kernel, reference, rehearse, transfer"
     )
     command = ("--runtime", "native", "--stack", stack, "--", "python", "-Bc", every_module)
     dlmarks("exec", *command, cwd=TESTS.parent)
