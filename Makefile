@@ -65,7 +65,7 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/python -m ruff check .
 	$(VENV)/bin/python -m ruff format --check .
 	$(VENV)/bin/python -m mypy
-	$(VENV)/bin/lint-imports --no-cache
+	$(VENV)/bin/python -c 'from importlinter import cli; cli.lint_imports_command()' --no-cache
 
 setup: $(VENV)/driver.installed
 
