@@ -30,6 +30,7 @@ class Traits:
     is_search: bool = False
     # dlmarks can neither verify it nor tell how long it will take.
     is_users_own: bool = False
+    # On a CPU, its cases are stored as unsupported.
     needs_gpu: bool = False
     # What asks for it on the command line, where naming its subject does not.
     flag: str | None = None

@@ -7,6 +7,11 @@ from pathlib import Path
 import torch
 from rounding import Winograd
 
+
+def relative_error(found, exact):
+    return (torch.dist(found, exact) / exact.norm()).item()
+
+
 torch.manual_seed(0)
 errors = []
 for tile, size in (("4x4", 3), ("9x9", 5), ("9x9 thirds", 5)):
@@ -16,6 +21,6 @@ for tile, size in (("4x4", 3), ("9x9", 5), ("9x9 thirds", 5)):
     above = torch.randn_like(outputs)
     outputs.backward(above)
     fast = Winograd(tile, size, images)
-    errors.append(torch.dist(fast.convolve(images, kernel, 1), outputs).item())
-    errors.append(torch.dist(fast.kernel_gradient(images, above, 1), kernel.grad).item())
+    errors.append(relative_error(fast.convolve(images, kernel, 1), outputs))
+    errors.append(relative_error(fast.kernel_gradient(images, above, 1), kernel.grad))
 Path(sys.argv[2], "answer.json").write_text(json.dumps({"status": "verified", "errors": errors}))

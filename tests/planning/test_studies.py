@@ -151,7 +151,7 @@ def test_copies_on_a_cpu_are_unsupported_with_the_reason(folder):
     options = ("--study", "egpu", "--gpu", "cpu", "--runtime", "native", "--framework", "jax")
     done = dlmarks("run", *options, "--quick", "--network", "to-host-pinned-4b", "--out", folder)
     assert [cell["status"] for cell in cells_of(folder)] == ["unsupported"]
-    assert "needs a GPU" in done.stdout
+    assert "copies need a GPU" in done.stdout
 
 
 @pytest.mark.parametrize(

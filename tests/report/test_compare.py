@@ -72,6 +72,15 @@ def test_junit(compare):
     assert "new/old 1.500" in suite.find("testcase/failure").get("message")
 
 
+def test_junit_names_keep_the_order_that_histories_know(cli, tmp_path):
+    rows = "d,f,n,1,5,forward,1,fp32\nd,f,n,1,5,forward-backward,2,bf16\n"
+    (tmp_path / "t.csv").write_text(
+        f"device,framework,network,batch,ms,step,ranks,precision\n{rows}"
+    )
+    names = cli("compare", "t.csv", "t.csv", "--format", "junit").out
+    assert "d f n b1 precision=fp32 step=forward ranks=1" in names
+
+
 def test_imported_tables_are_said_to_have_no_interval(cli):
     text = cli("compare", "published:microway", "published:microway", "--format", "markdown").out
     assert "No interval in 62 of 62 cases" in text

@@ -12,7 +12,7 @@ from dlmarks.kind import part_of
 from dlmarks.launching.nodes import run_on_nodes
 from dlmarks.launching.plausibility import with_rates_checked
 from dlmarks.launching.watched_job import Work, failure_by_loss, run_watched
-from dlmarks.launching.worker_process import Answer, Outcome, Worker, run_job
+from dlmarks.launching.worker_process import Answer, Outcome, Worker, run_job, unsupported
 from dlmarks.planning.devices import Device
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Output
@@ -68,6 +68,8 @@ class Attempts:
     with_ceilings: set[object] = field(default_factory=set)
 
     def make(self, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
+        if case.traits.needs_gpu and not case.device.is_gpu:
+            return unsupported(f"{case.traits.title.lower()} need a GPU")
         measuring: Measuring = part_of(case.task, "measuring")
         return measuring.measure(self, case, timeout_s, inherited)
 

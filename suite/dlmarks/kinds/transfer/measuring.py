@@ -4,15 +4,13 @@ from dlmarks.catalog.study import Timing
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kinds.transfer.subject import Transfer
 from dlmarks.launching.jobs import framework_job
-from dlmarks.launching.worker_process import Outcome, unsupported
+from dlmarks.launching.worker_process import Outcome
 from dlmarks.planning.plan import Case
 from dlmarks.running.attempts import Attempts, Inherited
 from dlmarks.worker.tasks.transfer import TransferJob
 
 
 def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
-    if not case.device.is_gpu:
-        return unsupported("a copy between host and device needs a GPU")
     job = transfer_job(case, attempts.provision.plan.timing, attempts.cpu)
     return attempts.in_worker(case, job, timeout_s)
 

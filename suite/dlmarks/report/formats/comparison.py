@@ -188,7 +188,9 @@ def _warnings(comparison: Comparison) -> list[str]:
 
 def _namer(comparison: Comparison) -> Callable[[Cell], str]:
     """Names a case, with whichever extra fields vary within one side."""
-    fields = ("host", "card", "label", "runtime", *NAMES)
+    # JUnit histories hold these names, so a later dimension follows those that they know.
+    known = ("host", "card", "label", "threads", "runtime", "precision", "mode", "step", "feed")
+    fields = list(dict.fromkeys([*known, "task", *NAMES]))
     extras = varying_fields((comparison.old, comparison.new), fields)
 
     def name_of(cell: Cell) -> str:
