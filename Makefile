@@ -9,15 +9,17 @@ option = $(if $($(1)),--$(2) $(call quoted,$($(1))))
 SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
 	$(call option,RUNTIME,runtime) $(call option,STUDY,study))
 
-.PHONY: help suite images submit doctor test test-all test-gpu bench lint setup requirements
+.PHONY: help suite images submit doctor test-fast test test-system test-all test-gpu bench lint setup requirements
 
 help:
 	@echo 'make suite    build what is missing, verify, time and print the table'
 	@echo 'make images   only build, also for a GPU that this machine lacks'
 	@echo 'make submit   build here, and run on the nodes of a Slurm cluster'
 	@echo 'make doctor   check engines, driver, GPUs and disk, and say how to mend them'
-	@echo 'make test     run the tests'
-	@echo 'make test-all run them and the slow ones, which build every old framework'
+	@echo 'make test     run the tests that need no container engine'
+	@echo 'make test-fast   run only those that need no framework either'
+	@echo 'make test-system run whole commands, in every engine and on Slurm'
+	@echo 'make test-all run all those and the slow ones, which build every old framework'
 	@echo 'make test-gpu check on a GPU that dlmarks measures what it says'
 	@echo 'make bench    measure the speed of the steps and the cost of the harness'
 	@echo 'make lint     run ruff, mypy and the check of imports'
@@ -51,11 +53,24 @@ test-gpu:
 	then exec $(FROM_SOURCE) -m dlmarks test-gpu $(SELECT) $(ARGS); \
 	else $(MAKE) -s setup && exec $(DLMARKS) test-gpu $(SELECT) $(ARGS); fi
 
+# Two at a time. tests/conftest.py keeps those that share something in one process.
+PYTEST := $(VENV)/bin/python -m pytest -n 2 --dist loadgroup
+# Status 5 says that ARGS chose none of these.
+ALONE = $(PYTEST) -n 0 -m alone $(ARGS) || [ $$? = 5 ]
+
+test-fast: $(VENV)/dev.installed
+	@exec $(PYTEST) -m 'not frameworks and not system' $(ARGS)
+
 test: $(VENV)/dev.installed
-	@exec $(VENV)/bin/python -m pytest $(ARGS)
+	@exec $(PYTEST) -m 'not system' $(ARGS)
+
+test-system: $(VENV)/dev.installed
+	@$(PYTEST) -m 'system and not alone' $(ARGS)
+	@$(ALONE)
 
 test-all: $(VENV)/dev.installed
-	@exec $(VENV)/bin/python -m pytest --exhaustive $(ARGS)
+	@$(PYTEST) --exhaustive -m 'not alone' $(ARGS)
+	@$(ALONE)
 
 bench: setup
 	@exec $(VENV)/bin/python benchmarks/bench.py $(call option,GPU,gpu) \

@@ -42,7 +42,7 @@ def shared_by(item):
     used = {*item.fixturenames, runtime}
     if used & {"docker", "podman"}:
         return "containers"  # they count those that are left running
-    if "users_clone" in used:
+    if used & {"users_clone", "slurm", "two_nodes"}:
         return "user"  # one clone, one cache and one Slurm
     return item.path.stem  # a file's answers from a framework
 
@@ -51,6 +51,8 @@ def shared_by(item):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(shared_by(item)))
+        if item.get_closest_marker("engines") or item.get_closest_marker("browser"):
+            item.add_marker(pytest.mark.system)
     if not config.getoption("--exhaustive"):
         slow = [item for item in items if item.get_closest_marker("exhaustive")]
         config.hook.pytest_deselected(items=slow)

@@ -137,7 +137,7 @@ def share_of_limit(answer, limits):
         "statistics": max(limits.update, limits.logits),
     }
     errors = answer["verification"]
-    return max(errors.get(f"{kind}_error", 0) / limit for kind, limit in held_to.items() if limit)
+    return max((errors.get(f"{k}_error") or 0) / limit for k, limit in held_to.items() if limit)
 
 
 def margins(name, precision):

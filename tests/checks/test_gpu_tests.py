@@ -204,6 +204,7 @@ def test_without_a_gpu_nothing_is_tested(cli, tmp_path):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_what_there_was_no_time_for_comes_with_its_command(built, cli, tmp_path):
     select = ["test-gpu", "--gpu", "cpu", "--python", built, "--limit", "0.01"]
     checks = ["--check", "Strict FP32", "--check=timing", "--check", "training"]
@@ -222,7 +223,8 @@ def findings(pretence, cli, monkeypatch, tmp_path):
         # The real ones take seconds a step on a CPU.
         monkeypatch.setattr(gpu_tests, "_HEAVY", ("alexnet", 2))
         monkeypatch.setattr(setting_checks, "_TYPICAL", ("mnist", 8))
-        (tmp_path / "s.yaml").write_text(f"workloads: [{{network: alexnet, batches: [{batch}]}}]")
+        monkeypatch.setattr(setting_checks, "_SENSITIVE", ("mnist", 8))
+        (tmp_path / "s.yaml").write_text(f"workloads: [{{network: mnist, batches: [{batch}]}}]")
         options = ("--study", "s.yaml", "--out", "r.json", "--limit", 60)
         cli("test-gpu", *pretence.select, *options, *repeated("--check", topics), status=status)
         record = json.loads((tmp_path / "r.json").read_text())
@@ -237,6 +239,7 @@ def levels(findings):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_the_checks_pass_on_a_sound_gpu(findings, monkeypatch):
     # The pretended GPU's copies stay in the host's memory, which may be faster than its link.
     monkeypatch.setitem(link._LANE_RATES, 3, 100)
@@ -244,10 +247,11 @@ def test_the_checks_pass_on_a_sound_gpu(findings, monkeypatch):
     passed = {(topic, "ok") for topic in TOPICS if topic != "two GPUs"}
     # The pretended GPU can pin no memory.
     assert levels(found) == passed | {("two GPUs", "untested"), ("copies", "untested")}
-    assert found[0]["seen"].startswith("jax: alexnet at batch 12: ")
+    assert found[0]["seen"].startswith("jax: mnist at batch 12: ")
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 @pytest.mark.parametrize(("fault", "level"), [(None, "ok"), ("other_second_gpu", "fail")])
 def test_two_gpus_are_checked(pretence, nvml, findings, fault, level):
     nvml.cards.append(replace(pretence.card, uuid=P100.uuid.replace("a", "d")))
@@ -256,6 +260,7 @@ def test_two_gpus_are_checked(pretence, nvml, findings, fault, level):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("fault", "topic"), [("no_wait", "timing"), ("tf32", "strict fp32"), ("other_gpu", "identity")]
 )

@@ -39,6 +39,7 @@ def test_the_notebook_stores_no_output():
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_the_notebook_leaves_one_file_even_if_a_framework_fails(built, folder, tmp_path):
     shutil.make_archive(folder / "upload (1)", "zip", tmp_path, fresh_copy(tmp_path / "main").name)
     # The host has a broken framework, and a package that would displace one of dlmarks' own.
@@ -123,6 +124,7 @@ def test_a_source_is_a_path_or_a_git_url(find_source, tmp_path):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_the_file_names_no_host_card_or_process_and_reports_the_same(
     pretence, cli, tmp_path, monkeypatch
 ):

@@ -17,7 +17,7 @@ from dlmarks.running.manifests import keep_inputs
 from dlmarks.running.suite import RunOptions
 from support import H100, machine
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.system]
 
 
 def test_each_gpu_is_run_alone_and_loaded_and_judged_by_its_serial(

@@ -119,6 +119,7 @@ def test_a_requeued_job_goes_on_where_it_was(slurm, user):
 
 
 @pytest.mark.engines
+@pytest.mark.alone
 def test_a_node_slowed_on_purpose_fails_the_acceptance_test(slurm, user):
     options = (*JAX, *study(user.folder, networks=1), "--batch", 64, "--threads", 1, "--wait")
 

@@ -167,6 +167,7 @@ def test_clean_removes_an_engines_image_that_this_home_built(docker, cli, tmp_pa
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_reproduce_uses_the_runs_own_recipes_after_they_have_changed(folder):
     for name in ("tiny.yaml", "brief.yaml"):
         shutil.copy(DATA / name, folder)

@@ -10,9 +10,9 @@ import uv
 
 from dlmarks.images.mirrors import certificate_bundle
 from ordinary_user import fresh_copy
-from support import PROJECT, assert_twelve_verified, cells_of, dlmarks, run, unavailable
+from support import FRAMEWORKS, PROJECT, assert_twelve_verified, cells_of, dlmarks, run, unavailable
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.system]
 
 
 @pytest.mark.engines
@@ -49,11 +49,23 @@ def installed(requirement, folder):
     return folder / "venv/bin/dlmarks"
 
 
-def test_installed_from_a_wheel_it_runs_the_quick_suite(tmp_path, folder):
+@pytest.fixture
+def program(tmp_path):
+    """The command, installed from a wheel."""
     source = fresh_copy(tmp_path / "source")
     uv_command("build", "--python", sys.executable, "--out-dir", tmp_path, cwd=source)
     shutil.rmtree(source)
-    program = installed(next(tmp_path.glob("*.whl")), tmp_path)
+    return installed(next(tmp_path.glob("*.whl")), tmp_path)
+
+
+def test_installed_from_a_wheel_it_runs_every_framework(program, folder):
+    run([program, "run", "--quick", "--runtime", "native", "--network", "mnist"], cwd=folder)
+    cells = cells_of(next(folder.glob("results/*")))
+    assert [(c["framework"], c["status"]) for c in cells] == [(f, "verified") for f in FRAMEWORKS]
+
+
+@pytest.mark.exhaustive
+def test_installed_from_a_wheel_it_runs_the_quick_suite(program, folder):
     run([program, "run", "--quick", "--runtime", "native"], cwd=folder)
     assert_twelve_verified(next(folder.glob("results/*")), "native")
 

@@ -20,7 +20,7 @@ from support import (
     wait_until,
 )
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.system]
 
 
 def arguments(runtime, folder, batches):

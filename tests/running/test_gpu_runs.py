@@ -13,7 +13,7 @@ from dlmarks.hardware import link
 from dlmarks.planning import devices
 from support import P100, cells_of, repeated, wait_until
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.system]
 
 
 @pytest.fixture

@@ -142,6 +142,7 @@ def test_the_bootstrapped_base_holds_nothing_of_the_host(apptainer):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_a_command_runs_as_a_case_would(runtime, folder):
     work = folder / 'odd, "name": here'
     work.mkdir()
@@ -189,6 +190,7 @@ def test_apptainer_passes_the_chosen_gpu_through_its_clean_environment(apptainer
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_what_the_driver_compiles_in_one_launch_is_there_in_the_next(runtime, mark):
     image = ImageStore(runtime, "", [BOOTSTRAP]).ensure([JAX])[JAX.name]
     file, output = f'"$CUDA_CACHE_PATH/{mark}"', Output()
@@ -209,6 +211,7 @@ def test_docker_without_the_nvidia_toolkit_is_found_out_before_building(docker):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=repr)
 def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, mark, number):
     stack = jax_with_setup(folder, f'"$prefix/bin/python" -c "import time; time.sleep(300)" {mark}')
@@ -232,6 +235,7 @@ def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, ma
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_a_failed_build_quotes_its_cause_and_keeps_its_log(folder):
     stack = jax_with_setup(folder, "echo no such luck; false")
     error = dlmarks("build", "--runtime", "native", "--stack", stack, status=2).stderr
@@ -242,6 +246,7 @@ def test_a_failed_build_quotes_its_cause_and_keeps_its_log(folder):
 
 
 @pytest.mark.frameworks
+@pytest.mark.system
 def test_two_builds_at_once_share_one_image(folder):
     """Both start with an empty cache, in a DLMARKS_HOME with a space and an accent."""
     environment = os.environ | {"DLMARKS_HOME": str(folder)}

@@ -11,7 +11,7 @@ from dlmarks.worker.observation import relative_error
 from many_jobs import cpu_stack, run_script
 from support import DATA
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.exhaustive]
 
 
 @pytest.mark.parametrize(

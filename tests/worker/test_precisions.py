@@ -176,5 +176,5 @@ def test_a_pilot_is_followed_by_as_many_processes_as_the_budget_holds(folder):
     assert "Wider than the target of ±1e-06%: 1 cell" in done.stdout
     spent = [json.loads(path.read_text())["wall_s"] for path in folder.glob("cases/*/*.json")]
     assert len(spent) == 3
-    dlmarks(*options, *aim, "--budget", (sum(spent) + 1.5 * min(spent)) / 60)
+    dlmarks(*options, *aim, "--budget", (sum(spent) + 1.5 * sorted(spent)[1]) / 60)
     assert cells_of(folder)[0]["processes"] == 4

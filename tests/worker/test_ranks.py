@@ -39,7 +39,7 @@ PYTORCH = (*BRIEF, "--framework", "pytorch")
 DYING = f"""
 from pathlib import Path
 from dlmarks.cli.main import main
-from dlmarks.running.worker_process import Worker
+from dlmarks.launching.worker_process import Worker
 planted = {{"__main__.py": Path({str(TESTS / "in_image/dying_rank.py")!r}).read_text()}}
 worker = Worker({{**Worker.shipped().files, **planted}})
 Worker.shipped = lambda: worker
