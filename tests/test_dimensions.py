@@ -12,11 +12,13 @@ import pytest
 from dlmarks import api, json_keys
 from dlmarks.catalog.study import Timing
 from dlmarks.dimensions import DIMENSIONS, SWEPT
+from dlmarks.home import Home
 from dlmarks.kind import KINDS, part_of, traits_of
 from dlmarks.launching.jobs import framework_job
 from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
+from dlmarks.portable.sif_files import SifFiles
 from dlmarks.report.views.fleet_findings import fleet_title
 from dlmarks.results.records import CaseKey, Provenance, Record
 from dlmarks.running.manifests import case_key
@@ -76,6 +78,13 @@ def test_two_values_stay_apart_in_a_report_its_export_and_a_comparison(each, tmp
     changes = api.compare(tmp_path / "cells.csv", tmp_path / "new").changes
     assert [getattr(change.old.setting, each.name) for change in changes] == values
     assert [change.ratio.value for change in changes] == pytest.approx([1, 1])
+
+
+@each_of(SWEPT)
+def test_a_self_contained_sif_keeps_its_flag(each, tmp_path):
+    plan = planned(sweeps={each.name: (other_value(each),)})
+    arguments = SifFiles._copy_inputs(SimpleNamespace(home=Home(tmp_path)), plan, tmp_path / "in")
+    assert f"--{each.name}={other_value(each)}" in arguments
 
 
 def test_rankings_in_two_precisions_have_two_titles():

@@ -4,7 +4,7 @@ import re
 from dlmarks.cli.main import cli as commands
 from support import PROJECT
 
-PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+PAGES = [*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")]
 
 
 def test_the_example_network_and_study_plan(cli, tmp_path):
@@ -32,3 +32,21 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page}: {target}"
+
+
+def test_the_files_that_the_guides_name_exist():
+    text = "".join(
+        (PROJECT / name).read_text() for name in ("CONTRIBUTING.md", "docs/development.md")
+    )
+    named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", text)) - {"stored/", "promised/"}
+    package = PROJECT / "suite/dlmarks"
+    roots = (
+        PROJECT,
+        package,
+        package / "worker",
+        package / "worker/adapters/jax",
+        PROJECT / "tests/promises",
+    )
+    assert len(named) > 50
+    missing = {name for name in named if not any((root / name).exists() for root in roots)}
+    assert {name for name in missing if "memory" not in name} == set()
