@@ -38,8 +38,8 @@ def pytest_addoption(parser):
 
 def shared_by(item):
     """Tests that share something run in one process, one after another."""
-    runtime = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
-    used = {*item.fixturenames, runtime}
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    used = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
     if used & {"docker", "podman"}:
         return "containers"  # they count those that are left running
     if used & {"users_clone", "slurm", "two_nodes"}:

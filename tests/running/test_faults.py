@@ -37,6 +37,11 @@ def containers(runtime):
     return runtime._client.containers.list(all=True, filters={"label": label})
 
 
+def assert_no_container_stays(runtime):
+    # A test in the other process may have one for a moment, as when `doctor` tries the engines.
+    wait_until(lambda: not containers(runtime), limit_s=30)
+
+
 def stored(folder):
     return {path: path.read_bytes() for path in folder.glob("cases/*/*.json")}
 
@@ -57,7 +62,7 @@ def test_a_bad_worker_costs_only_its_case(runtime, folder):
         assert cell["ms"] is None
         assert cell["log"] in done.stdout
         assert cell["rerun"] in done.stdout
-    assert containers(runtime) == []
+    assert_no_container_stays(runtime)
 
     assert "1 of 1 cell verified" in dlmarks(*shlex.split(crash["rerun"])[1:], cwd=folder).stdout
 
@@ -74,7 +79,7 @@ def test_a_hung_worker_is_ended_with_its_children(runtime, folder, mark):
     dlmarks(*options, faults={1: "hang"}, mark=mark, status=1)
     assert cells_of(folder)[0]["status"] == "timeout"
     wait_until(lambda: not processes_marked(mark), limit_s=10)
-    assert containers(runtime) == []
+    assert_no_container_stays(runtime)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=repr)
@@ -93,7 +98,7 @@ def test_a_stopped_run_keeps_its_cases_and_leaves_nothing_running(runtime, folde
         assert driver.returncode == 128 + number
         assert "To resume" in log
         assert "Traceback" not in log
-        assert containers(runtime) == []
+        assert_no_container_stays(runtime)
     wait_until(lambda: not processes_marked(mark), limit_s=10)
     assert "Not run: 1 case" in dlmarks("report", folder).stdout
 
@@ -102,7 +107,7 @@ def test_a_stopped_run_keeps_its_cases_and_leaves_nothing_running(runtime, folde
     assert [cell["status"] for cell in cells_of(folder)] == ["verified", "verified"]
     assert len(before) == 1
     assert before.items() < stored(folder).items()
-    assert containers(runtime) == []
+    assert_no_container_stays(runtime)
 
 
 def test_a_full_disk_loses_no_finished_case(namespaces, folder):
