@@ -40,8 +40,8 @@ def shared_by(item):
     """Tests that share something run in one process, one after another."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     used = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
-    if used & {"docker", "podman"}:
-        return "containers"  # they count those that are left running
+    if used & {"docker", "podman"} or item.path.parent.name == "runtimes":
+        return "containers"  # they look for containers and images that are left over
     if used & {"users_clone", "slurm", "two_nodes"}:
         return "user"  # one clone, one cache and one Slurm
     return item.path.stem  # a file's answers from a framework
