@@ -6,6 +6,7 @@ settings inherit it, and flags, jobs, columns and titles are made from `DIMENSIO
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from dlmarks.kind import Traits, traits_of
@@ -86,6 +87,11 @@ DIMENSIONS = tuple(Dimension(f.name, f.default, **f.metadata) for f in fields(Di
 SWEPT = tuple(each for each in DIMENSIONS if each.help)
 NAMES = tuple(each.name for each in DIMENSIONS)
 WORK = tuple(each.name for each in DIMENSIONS if not each.is_scale)
+
+# Getters, since a large report calls them for every cell.
+work_of = attrgetter(*WORK)
+# What must be equal for two cases to be one, even on hosts with different cores.
+all_but_threads = attrgetter(*(name for name in NAMES if name != "threads"))
 
 
 def dimensions_of(case: Dimensions) -> dict[str, Any]:

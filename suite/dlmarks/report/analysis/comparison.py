@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from dlmarks.dimensions import NAMES
+from dlmarks.dimensions import all_but_threads
 from dlmarks.errors import DlmarksError
 from dlmarks.estimates import Estimate, geometric_mean, ratio
 from dlmarks.report.cells.cell import Cell, Source
@@ -22,8 +22,7 @@ _KEYS: Sequence[Key] = (
         c.setting.catalogued_device.casefold(),
         c.software.framework,
         c.workload,
-        # Another host may have other cores.
-        *(getattr(c.setting, name) for name in NAMES if name != "threads"),
+        all_but_threads(c.setting),
     ),
     lambda c: c.software.version,
     lambda c: c.software,

@@ -6,7 +6,7 @@ from typing import Any
 
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.lookup import gpu_of_model
-from dlmarks.dimensions import WORK, Dimensions
+from dlmarks.dimensions import Dimensions, work_of
 from dlmarks.estimates import Estimate
 from dlmarks.report.cells.conditions import NO_READINGS, Readings
 from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
@@ -64,7 +64,7 @@ class Setting(Dimensions, _SettingArguments):
     @property
     def work(self) -> tuple[Any, ...]:
         """Times can be compared only where this is equal."""
-        return tuple(getattr(self, name) for name in WORK)
+        return work_of(self)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from dlmarks.catalog.lookup import locate, shipped
 from dlmarks.catalog.published import load_published
 from dlmarks.catalog.study import Workload, load_study
-from dlmarks.dimensions import NAMES
+from dlmarks.dimensions import all_but_threads
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
 from dlmarks.report.cells.cell import Cell, Source
@@ -119,5 +119,4 @@ def _drop_copies(sources: Sequence[Source]) -> None:
 def _case(cell: Cell) -> tuple[Hashable, ...]:
     setting, software = cell.setting, cell.software
     where = (setting.host, setting.card, setting.device, setting.label)
-    dimensions = (getattr(setting, name) for name in NAMES if name != "threads")
-    return (where, *dimensions, software.stack or software.title, cell.workload)
+    return (where, all_but_threads(setting), software.stack or software.title, cell.workload)
