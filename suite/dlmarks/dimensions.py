@@ -7,7 +7,7 @@ settings inherit it, and flags, jobs, columns and titles are made from `DIMENSIO
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from dlmarks.kind import Traits, traits_of
 
@@ -17,8 +17,10 @@ Value = TypeVar("Value")
 CPU = "cpu"
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
 MODES = ("standard", "compiled")
-STEPS = ("forward", "forward-backward", "forward-backward-update")
-FEEDS = ("resident", "host")
+Step = Literal["forward", "forward-backward", "forward-backward-update"]
+Feed = Literal["resident", "host"]
+STEPS: tuple[Step, ...] = get_args(Step)
+FEEDS: tuple[Feed, ...] = get_args(Feed)
 
 
 class Dimension(NamedTuple):

@@ -9,10 +9,8 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, WantedFramework
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.yaml_file import Count, Name, Schema, YamlFile
-from dlmarks.dimensions import Dimension
+from dlmarks.dimensions import Dimension, Feed, Step
 
-Step = Literal["forward", "forward-backward", "forward-backward-update"]
-Feed = Literal["resident", "host"]
 # In a sweep over threads, one for each usable core.
 ALL_THREADS = 0
 

@@ -13,7 +13,7 @@ from dlmarks.catalog.lookup import shipped_gpus
 from dlmarks.dimensions import DIMENSIONS, NAMES
 from dlmarks.errors import DlmarksError, suggestion
 from dlmarks.estimates import Estimate
-from dlmarks.kind import known_task, traits_of
+from dlmarks.kind import known_task
 from dlmarks.progress import count_of, first_of
 from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 from dlmarks.report.sources import columns
@@ -211,8 +211,7 @@ class _TableReader:
                 f"unknown status '{given['status']}'; {suggestion(given['status'], _STATUSES)}"
             )
         # Where its time is not its result, a case may have only metrics.
-        is_timing = traits_of(known_task(given.get("task", Setting.task).lower())).is_timing
-        if has_time != (status in TIMED) and (has_time or is_timing):
+        if has_time != (status in TIMED) and (has_time or self._setting(given).traits.is_timing):
             raise ValueError(
                 f"the status is {status}, but there is {'a' if has_time else 'no'} time"
             )
