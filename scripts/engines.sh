@@ -11,10 +11,11 @@ state=${DLMARKS_ENGINES:-/var/lib/dlmarks-engines}
 test_user=dlmarks-test
 apptainer=$state/tools/apptainer
 socket=$state/docker.sock
+here=$(cd "$(dirname "$0")/.." && pwd)
 
 install_debian_packages() {
     local wanted=(docker.io podman runc uidmap mmdebstrap git iproute2 make python3-venv chromium)
-    wanted+=(slurmctld slurmd slurm-client munge)
+    wanted+=(slurmctld slurmd slurm-client munge lmod docker-registry)
     if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${wanted[@]}" 2>/dev/null |
         grep -cx installed)" -ne "${#wanted[@]}" ]; then
         apt-get update -q
@@ -23,11 +24,25 @@ install_debian_packages() {
 }
 
 install_apptainer() {
-    local here
-    here=$(cd "$(dirname "$0")/.." && pwd)
     [ -e "$apptainer/dlmarks-installed" ] && return
     make -s -C "$here" setup
     DLMARKS_HOME=$state "$here/.venv/bin/dlmarks" install-apptainer
+}
+
+# The other engines that clusters have. They are on no PATH, and a test names the one that it wants.
+install_other_engine() {
+    [ -e "$state/tools/$1/dlmarks-installed" ] && return
+    make -s -C "$here" setup
+    DLMARKS_HOME=$state "$here/.venv/bin/python" - "$@" <<'END'
+import sys
+from dlmarks.home import Home
+from dlmarks.images.tools import install_tool
+from dlmarks.progress import Progress
+
+install_tool(*sys.argv[1:], Home.from_environment(), Progress())
+END
+    # With no remote service, the engine asks none for its settings.
+    for remotes in "$state/tools/$1"/etc/*/remote.yaml; do echo 'Remotes: {}' >"$remotes"; done
 }
 
 # An ordinary user with no entry in /etc/subuid, as on most clusters.
@@ -81,6 +96,8 @@ start)
     mkdir -p "$state"
     install_debian_packages
     install_apptainer
+    install_other_engine old-apptainer apptainer=1.1.3
+    install_other_engine singularityce singularityce=3.9.5
     add_test_user
     configure_podman
     start_docker
@@ -98,6 +115,7 @@ running) daemon_answers ;;
 env)
     printf 'export DOCKER_HOST=%q DLMARKS_BASE=bootstrap DLMARKS_TEST_USER=%q PATH=$PATH:%q\n' \
         "unix://$socket" "$test_user" "$apptainer/bin"
+    printf 'export DLMARKS_TEST_ENGINES=%q\n' "$state/tools"
     printf 'export CONTAINERS_CONF=%q CONTAINERS_STORAGE_CONF=%q SLURM_CONF=%q\n' \
         "$state/containers.conf" "$state/storage.conf" "$state/slurm/slurm.conf"
     ;;

@@ -24,7 +24,10 @@ pytest_plugins = ["pretended_gpu"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-# The tests never pull an image and never use a GPU.
+# The tests pull only from a registry of their own, with no credentials, and never use a GPU.
+_DOCKER_CONFIG = tempfile.TemporaryDirectory()
+os.environ["DOCKER_CONFIG"] = _DOCKER_CONFIG.name
+os.environ.pop("DLMARKS_REGISTRY", None)
 os.environ["DLMARKS_BASE"] = "bootstrap"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # What was given to `make test` must not reach the makes that tests start.

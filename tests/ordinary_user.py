@@ -67,5 +67,16 @@ class User:
         assert "Traceback" not in done.stderr
         return done
 
+    def share_packages(self, home):
+        """A DLMARKS_HOME with no images, which needs no download."""
+        home.mkdir()
+        for name in ("packages", "bases", "indexes"):
+            Path(self.cache, name).mkdir(parents=True, exist_ok=True)
+            (home / name).symlink_to(Path(self.cache, name))
+            os.chown(Path(self.cache, name), self.uid, self.entry.pw_gid)
+        os.chown(self.cache, self.uid, self.entry.pw_gid)
+        self.take(home)
+        return home
+
     def take(self, path):
         run(["chown", "-R", f"{self.entry.pw_name}:", path])

@@ -23,7 +23,7 @@ _PLACES = {
         "apptainer/cache": "cache",
     },
     "images": {
-        "images/apptainer": rf"{_IMAGE}\.(sif|sha256|unpacked)",
+        "images/apptainer": rf"{_IMAGE}\.(sif|sha256|json|unpacked)",
         "images/native": f"{_IMAGE}|no-base-for-containers",
         "images/docker": _IMAGE,
         "images/podman": _IMAGE,
@@ -77,7 +77,7 @@ def remove(things: list[Kept], home: Home, progress: Progress) -> int:
     if busy := [path for path in scratches if not is_abandoned(path)]:
         raise DlmarksError(
             f"dlmarks is at work in {home.root}, on {busy[0].name.partition('.')[0]}",
-            fix="clean when it has finished",
+            fix=f"clean when it has finished, or remove {busy[0]} if it was killed",
         )
     freed = 0
     for thing in things:

@@ -89,15 +89,20 @@ FAULTS = (
         "fakeroot-command",
         r"starting the .faked. daemon|libfakeroot\S* .*cannot be preloaded",
         "the host's fakeroot does not run inside the image",
-        "build with `apptainer build --ignore-fakeroot-command`, as dlmarks does by itself",
+        "build with `apptainer build --ignore-fakeroot-command`, or with `dlmarks build`",
+    ),
+    Fault(
+        "nvccli-setuid",
+        r"nvidia-container-cli.* not allowed in setuid mode",
+        "the site has --nv use nvidia-container-cli, which a setuid engine refuses",
+        "set APPTAINER_USERNS or SINGULARITY_USERNS to 1, or ask the site to turn that off",
     ),
     Fault(
         "no-subuid",
         # Not every mention of /etc/subuid: Apptainer makes one in each build that needs no entry.
         r"could not (use fakeroot|open /etc/sub[ug]id)|no (valid )?mapping entry|insufficient UIDs",
         "this engine needs an entry for you in /etc/subuid and /etc/subgid",
-        "ask for one, or use Apptainer, which needs none, or build on another machine and "
-        "use `dlmarks load`",
+        "ask for one, or let dlmarks build with Apptainer or SingularityCE, which then need none",
     ),
     Fault(
         "no-toolkit",

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dlmarks.errors import DlmarksError
 from dlmarks.files import remove_tree
+from dlmarks.locks import lock_on
 from dlmarks.progress import Progress, format_bytes
-from dlmarks.storage import is_in_memory
+from dlmarks.storage import free_inodes, is_in_memory
 
 SCRATCH_LOCK = "owner.lock"
 # In the folder of a tool that dlmarks has installed whole.
@@ -52,7 +53,7 @@ class Home:
     @contextmanager
     def exclusive(self, name: str, progress: Progress) -> Iterator[None]:
         """Keeps other dlmarks processes from making `name` at the same time."""
-        lock = FileLock(self.folder("locks") / f"{name}.lock")
+        lock = lock_on(self.folder("locks") / f"{name}.lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -77,7 +78,7 @@ class Home:
         """What this host's killed processes were making. Each is locked while it is yielded."""
         for mark in self.folder("locks").glob(f"{_host_prefix()}{prefix}*{_UNFINISHED}"):
             name = mark.name.removeprefix(_host_prefix()).removesuffix(_UNFINISHED)
-            with suppress(Timeout), FileLock(mark.with_name(f"{name}.lock"), blocking=False):
+            with suppress(Timeout), lock_on(mark.with_name(f"{name}.lock"), blocking=False):
                 yield name.removeprefix(prefix)
                 mark.unlink(missing_ok=True)
 
@@ -86,7 +87,7 @@ class Home:
         """A private folder, locked while in use so that a killed owner's can be told apart."""
         path = Path(tempfile.mkdtemp(prefix=_host_prefix(), dir=self.folder("tmp")))
         try:
-            with FileLock(path / SCRATCH_LOCK):
+            with lock_on(path / SCRATCH_LOCK):
                 yield path
         finally:
             remove_tree(path)
@@ -96,17 +97,19 @@ class Home:
         for path in self.folder("tmp").glob(f"{_host_prefix()}*"):
             with suppress(Timeout, OSError):
                 if time.time() - path.stat().st_mtime > _SCRATCH_GRACE_S:
-                    with FileLock(path / SCRATCH_LOCK, blocking=False):
+                    with lock_on(path / SCRATCH_LOCK, blocking=False):
                         pass
                     remove_tree(path)
 
 
 def is_abandoned(scratch: Path) -> bool:
-    if not scratch.is_dir():
+    try:
+        with lock_on(scratch / SCRATCH_LOCK, blocking=False):
+            return True
+    except Timeout:
+        return False
+    except FileNotFoundError:
         return True
-    with suppress(Timeout), FileLock(scratch / SCRATCH_LOCK, blocking=False):
-        return True
-    return False
 
 
 def _host_prefix() -> str:
@@ -114,12 +117,19 @@ def _host_prefix() -> str:
     return f"{socket.gethostname().partition('.')[0]}."
 
 
-def require_space(folder: Path, needed: int, purpose: str, fix: str) -> None:
+def require_space(folder: Path, needed: int, purpose: str, fix: str, files: int = 0) -> None:
     free = shutil.disk_usage(folder).free
     if free < needed:
         raise DlmarksError(
             f"{purpose} needs about {format_bytes(needed)} in {folder}, "
             f"which has {format_bytes(free)} free",
             cause="that folder is in memory (tmpfs)" if is_in_memory(folder) else None,
+            fix=fix,
+        )
+    room = free_inodes(folder)
+    if room is not None and room < files:
+        raise DlmarksError(
+            f"{purpose} makes about {files:,} files in {folder}, which has room for {room:,}",
+            cause="that file system limits the number of files (inodes)",
             fix=fix,
         )

@@ -1,10 +1,12 @@
-"""The kind of file system under a folder."""
+"""The file system under a folder."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 _IN_MEMORY = ("tmpfs", "ramfs")
+_SHARED = ("nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "panfs", "wekafs", "dvs", "cifs")
 
 
 def file_system_of(folder: Path, mounts: Path = Path("/proc/self/mounts")) -> str | None:
@@ -19,3 +21,14 @@ def file_system_of(folder: Path, mounts: Path = Path("/proc/self/mounts")) -> st
 
 def is_in_memory(folder: Path) -> bool:
     return file_system_of(folder) in _IN_MEMORY
+
+
+def is_shared(folder: Path) -> bool:
+    """Such file systems have quotas, which their figures of free space do not show."""
+    return file_system_of(folder) in _SHARED
+
+
+def free_inodes(folder: Path) -> int | None:
+    """None where the file system sets no limit."""
+    figures = os.statvfs(folder)
+    return figures.f_favail if figures.f_files else None

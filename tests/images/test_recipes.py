@@ -88,7 +88,7 @@ def test_natively_only_the_drivers_libraries_are_passed_on(tmp_path, monkeypatch
 
 def test_the_apptainer_command_line():
     assert exec_arguments(Start(Path("/x.sif")), GPU_LAUNCH) == [
-        *("exec", "--containall", "--cleanenv", "--no-mount", "hostfs,bind-paths"),
+        *("exec", "--containall", "--cleanenv", "--no-mount", "hostfs"),
         *("--net", "--network", "none", "--nv"),
         *("--home", "home:/dlmarks/home", "--pwd", "/dlmarks/home"),
         *("--bind", "/s p/in:/dlmarks/in:ro"),

@@ -1,5 +1,7 @@
 """Fetching, building and starting images, for real."""
 
+import zipfile
+from dlmarks.images.recipe import BASE_LABEL
 import hashlib
 import json
 import os
@@ -26,7 +28,7 @@ from dlmarks.images.base import BOOTSTRAP, BaseUnavailableError, base_archive, c
 from dlmarks.processes import Output
 from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ImageStore
-from dlmarks.runtimes.runtime import Launch, RuntimeUnavailableError
+from dlmarks.runtimes.runtime import OWNER_LABEL, Launch, RuntimeUnavailableError
 from support import command_line, dlmarks, processes_marked, run, wait_until
 
 JAX = find_stack("jax-0.12-cpu")
@@ -68,6 +70,17 @@ def test_only_a_package_with_the_locked_hash_enters_the_cache(mirror, folder):
     mirror.file.unlink()
     fetch()
     assert packages.cached_path(mirror.lock.installer, home).read_text() == "right"
+
+
+@pytest.mark.parametrize("damage", ["", "ri", "wrong"])
+def test_a_damaged_download_is_fetched_again(mirror, folder, capsys, damage):
+    mirror.file.write_text("right")
+    cached = packages.cached_path(mirror.lock.installer, Home(folder))
+    cached.parent.mkdir(parents=True)
+    cached.write_text(damage)
+    packages.fetch(mirror.lock, "a", Home(folder), Progress())
+    assert cached.read_text() == "right"
+    assert "a.conda is damaged" in capsys.readouterr().err
 
 
 def test_with_no_internet_the_command_for_the_login_node_is_printed(cli, monkeypatch):
@@ -147,13 +160,15 @@ def test_a_command_runs_as_a_case_would(runtime, folder):
     work = folder / 'odd, "name": here'
     work.mkdir()
     script = """
-import importlib.util, json, os, socket, sys, jax
+import importlib.util, json, os, socket, subprocess, sys, jax
 open("made here", "w").write(sys.stdin.read())
 print(json.dumps({
     "uid": os.getuid(), "variables": dict(os.environ), "home": os.listdir(os.environ["HOME"]),
     "links": [name for _, name in socket.if_nameindex()],
     "bytecode": os.stat(importlib.util.cache_from_source(jax.__file__)).st_size,
-    "build": os.path.exists("/opt/dlmarks-build"),
+    "build": os.path.exists("/opt/dlmarks-build"), "groups": os.getgroups(),
+    "localhost": socket.gethostbyname("localhost"),
+    "ldconfig": subprocess.call(["/sbin/ldconfig", "-p"], stdout=subprocess.DEVNULL),
 }))
 sys.exit(7)"""
     leaks = {"SECRET": "1", "APPTAINERENV_SECRET": "1", "PYTHONPATH": "/nowhere"}
@@ -168,12 +183,15 @@ sys.exit(7)"""
         "-Bc",
         script,
     )
-    done = dlmarks(*command, status=7, cwd=work, input="héllo", env=os.environ | leaks)
+    groups = {"extra_groups": [44]} if runtime.name == "docker" and os.getuid() == 0 else {}
+    done = dlmarks(*command, status=7, cwd=work, input="héllo", env=os.environ | leaks, **groups)
     seen = json.loads(done.stdout)
     assert (work / "made here").read_text() == "héllo"
     assert (seen["uid"], seen["home"], seen["build"]) == (os.getuid(), [], False)
     assert not {"SECRET", "PYTHONPATH"} & set(seen["variables"])
     assert seen["bytecode"] > 0
+    assert (seen["localhost"], seen["ldconfig"]) == ("127.0.0.1", 0)
+    assert set(groups.get("extra_groups", ())) <= set(seen["groups"])
     if runtime.is_container:
         assert seen["links"] == ["lo"]
 
@@ -187,6 +205,9 @@ def test_apptainer_passes_the_chosen_gpu_through_its_clean_environment(apptainer
         launch.create_folders()
         assert apptainer.run(image, launch, output).ok
     assert output.last_lines() == "GPU-1234"
+    # Where a site has --nv use nvidia-container-cli, that reads the engine's own environment.
+    command = apptainer._exec(apptainer._start_of(image), launch)
+    assert command.environment["NVIDIA_VISIBLE_DEVICES"] == "GPU-1234"
 
 
 @pytest.mark.frameworks
@@ -229,9 +250,9 @@ def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, ma
     # The next build of anything clears away the remains.
     store.ensure([])
     assert not list(runtime.home.root.glob("images/*/mine-*"))
-    if runtime.name == "docker":
-        labels = [image.labels for image in runtime._client.images.list(all=True)]
-        assert not [found for found in labels if "-mine-" in found.get("org.dlmarks.build", "")]
+    if runtime.storage:
+        ours = f"--filter=label={OWNER_LABEL}={runtime._owner}"
+        assert run([runtime.name, "ps", "--all", "--quiet", ours]).stdout == ""
 
 
 @pytest.mark.frameworks
@@ -241,7 +262,7 @@ def test_a_failed_build_quotes_its_cause_and_keeps_its_log(folder):
     error = dlmarks("build", "--runtime", "native", "--stack", stack, status=2).stderr
     assert "no such luck\n  log: " in error
     log = Home.from_environment().root / "logs" / error.split("/")[-1].strip()
-    assert "Successfully installed" in log.read_text()
+    assert "+ jax==0.12.1" in log.read_text()
     log.unlink()
 
 
@@ -265,11 +286,53 @@ def test_two_builds_at_once_share_one_image(folder):
 @pytest.mark.engines
 def test_a_rendered_folder_builds_with_plain_apptainer(apptainer, tmp_path):
     dlmarks("render", "--stack", JAX.name, "--out", tmp_path)
-    options = {"cwd": tmp_path / JAX.name, "env": apptainer._environment(tmp_path)}
-    run([apptainer._program, "build", "--sandbox", "image", "Singularity.def"], **options)
+    options = {"cwd": tmp_path / JAX.name, "env": apptainer.program.environment(tmp_path)}
+    run([apptainer.program.path, "build", "--sandbox", "image", "Singularity.def"], **options)
     script = "import jax; print(jax.__version__)"
-    assert run([apptainer._program, "run", "image", "-c", script], **options).stdout == "0.12.1\n"
+    assert run([apptainer.program.path, "run", "image", "-c", script], **options).stdout == "0.12.1\n"
     shutil.rmtree(tmp_path / JAX.name)
+
+
+@pytest.mark.engines
+def test_plain_docker_builds_a_rendered_folder_into_the_same_image(docker, tmp_path, mark):
+    def facts(name):
+        settings = docker._client.images.get(name).attrs["Config"]
+        labels = {label: value for label, value in settings["Labels"].items() if value}
+        labels.pop(BASE_LABEL, None)
+        listing = "find /opt /dlmarks /work /etc/ld.so.cache -printf '%p %y %m\\n' | sort"
+        files = run(["docker", "run", "--rm", "--network=none", name, "sh", "-c", listing]).stdout
+        return sorted(settings["Env"]), settings["Cmd"], settings["Entrypoint"] or [], labels, files
+
+    ours = ImageStore(docker, "", [BOOTSTRAP]).ensure([JAX])[JAX.name]
+    dlmarks("render", "--stack", JAX.name, "--with-packages", "--out", tmp_path)
+    build = ["docker", "build", "--network=none", "--force-rm", "--tag", mark, tmp_path / JAX.name]
+    before = set(run(["docker", "images", "--quiet"]).stdout.split())
+    try:
+        run(build, env=os.environ | {"DOCKER_BUILDKIT": "0"})
+        assert facts(mark) == facts(ours.reference)
+    finally:
+        made = set(run(["docker", "images", "--quiet"]).stdout.split()) - before
+        run(["docker", "rmi", *made])
+
+
+@pytest.mark.frameworks
+@pytest.mark.system
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_either_installer_refuses_a_wheel_with_another_hash(tmp_path, installer):
+    dlmarks("render", "--stack", JAX.name, "--with-packages", "--out", tmp_path)
+    folder = tmp_path / JAX.name
+    (wheel,) = folder.glob("packages/wheels/opt_einsum*")
+    content = wheel.read_bytes()
+    wheel.unlink()  # a hard link to the cache
+    wheel.write_bytes(content)
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.comment = b"changed"
+    if installer == "pip":
+        (folder / "packages/uv").unlink()
+    done = subprocess.run(["sh", folder / "install.sh", tmp_path / "made"], capture_output=True)
+    assert done.returncode
+    assert {"uv": b"Hash mismatch", "pip": b"DO NOT MATCH THE HASHES"}[installer] in done.stderr
+    shutil.rmtree(tmp_path)
 
 
 def test_a_users_stack_is_locked_beside_its_file(cli, folder, monkeypatch):

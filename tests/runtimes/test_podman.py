@@ -1,5 +1,6 @@
 """Podman's way to a GPU. What all runtimes share is tested with the others."""
 
+from dlmarks.catalog.versions import at_least
 import json
 import sys
 
@@ -54,6 +55,16 @@ def test_a_missing_or_stale_specification_is_found_before_building(tmp_path, mon
         check(None)
 
 
+@pytest.mark.parametrize(
+    ("version", "too_old", "enough"), [("0.7.0", "4.9.3", "5.1.0"), ("0.6.0", "4.3.1", "4.9.3")]
+)
+def test_a_specification_that_is_too_new_is_found_before_building(library, version, too_old, enough):
+    found = [cdi.Specification(library, ("all",), (), version)]
+    cdi.require_readable(found, enough)
+    with pytest.raises(RuntimeUnavailableError, match=f"(?s)Podman {too_old}.*is {version}"):
+        cdi.require_readable(found, too_old)
+
+
 LAUNCH = """
 import sys
 from dlmarks.catalog.lookup import find_stack
@@ -89,4 +100,6 @@ def test_real_podman_applies_the_specification_of_the_chosen_gpu(podman, namespa
     ImageStore(podman, "", [BOOTSTRAP]).ensure([find_stack("jax-0.12-cpu")])
     assert launch(specification(library)) == f"{P100.uuid} {P100.uuid} the driver"
     assert launch(specification(library, ["0"])) == "no-cdi"
+    if not at_least(podman._info["version"]["Version"], "5.1"):
+        assert launch(specification(library) | {"cdiVersion": "0.7.0"}) == "no-cdi"
     assert launch(specification(library.with_name("libcuda.so.470.82"))) == "stale-cdi"

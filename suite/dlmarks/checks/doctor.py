@@ -16,17 +16,19 @@ from dlmarks.hardware.privileges import has_subordinate_ids, may_create_user_nam
 from dlmarks.hardware.vendor import SELECTING_VARIABLE
 from dlmarks.home import Home
 from dlmarks.images.base import candidate_bases
+from dlmarks.locks import has_flock
 from dlmarks.program import program_version
 from dlmarks.progress import Progress, count_of, format_bytes
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.registry import ENGINES, open_runtime
 from dlmarks.runtimes.runtime import user_name
-from dlmarks.storage import file_system_of, is_in_memory
+from dlmarks.storage import file_system_of, free_inodes, is_in_memory, is_shared
 
 # Measured peaks of building three stacks with Apptainer, rounded up.
 _SPACE_FOR_CPU_STACKS = 8e9
 _SPACE_FOR_GPU_STACKS = 35e9
 _SPACE_FOR_TEMPORARY_FILES = 1e9
+_FILES_OF_STACKS = 100_000
 
 
 def heading(machine: Machine) -> dict[str, str]:
@@ -77,10 +79,10 @@ def _engines(
         except DlmarksError as error:
             obstacles.append((name, error))
             continue
-        yield Finding(name, "ok", f"{engine} works")
         try:
-            runtime.check_building()
+            yield Finding(name, "ok", f"{engine} works{runtime.describe()}")
         except DlmarksError as error:
+            yield Finding(name, "ok", f"{engine} works")
             yield Finding.of_error(name, "warn", error)
         try:
             runtime.check(needs_gpu=True)
@@ -109,11 +111,13 @@ def _rootless() -> Iterator[Finding]:
     elif allowed:
         yield Finding("rootless", "ok", "user namespaces work, which is all that Apptainer needs")
     else:
-        fix = "ask for user.max_user_namespaces above 0, or for a setuid Apptainer"
+        fix = "use a setuid Apptainer or SingularityCE, or ask for user.max_user_namespaces above 0"
         yield Finding("rootless", "warn", "you may not create user namespaces", fix)
     if not has_subordinate_ids(user_name()):
-        seen = "you have no entry in /etc/subuid, which Podman and SingularityCE need for building"
-        yield Finding("rootless", "note", seen, "use Apptainer, or ask for an entry")
+        seen = "you have no entry in /etc/subuid, which Podman needs for building"
+        yield Finding(
+            "rootless", "note", seen, "use Apptainer or SingularityCE, or ask for an entry"
+        )
 
 
 def _space(machine: Machine, home: Home, stores: list[ImageStore]) -> Iterator[Finding]:
@@ -124,6 +128,7 @@ def _space(machine: Machine, home: Home, stores: list[ImageStore]) -> Iterator[F
     yield _room("disk", "DLMARKS_HOME", home.root, needed, purpose, move)
     if is_in_memory(home.root):
         yield Finding("disk", "warn", "DLMARKS_HOME is in memory, so images would fill RAM", move)
+    yield from _file_system(home.root, move)
     for runtime in (store.runtime for store in stores):
         # A daemon's folder may be hidden from us, or outside the container that we are in.
         if runtime.storage and os.access(runtime.storage, os.F_OK):
@@ -132,6 +137,19 @@ def _space(machine: Machine, home: Home, stores: list[ImageStore]) -> Iterator[F
     fix = "free some, or set TMPDIR; builds and cases use DLMARKS_HOME/tmp instead"
     temporary = Path(tempfile.gettempdir())
     yield _room("temp", "TMPDIR", temporary, _SPACE_FOR_TEMPORARY_FILES, "setting up", fix)
+
+
+def _file_system(folder: Path, move: str) -> Iterator[Finding]:
+    files = f"building three stacks makes about {_FILES_OF_STACKS:,} files"
+    if (room := free_inodes(folder)) is not None and room < _FILES_OF_STACKS:
+        yield Finding("disk", "warn", f"DLMARKS_HOME has room for {room:,} files; {files}", move)
+    if is_shared(folder):
+        seen = f"DLMARKS_HOME is shared, so a quota may allow less than is free; {files}"
+        yield Finding("disk", "note", seen, "check your quotas of bytes and files")
+    if not has_flock(folder):
+        seen = "DLMARKS_HOME has no `flock` from this node, so dlmarks locks with lease files"
+        fix = "if other nodes do have it, build before you start jobs, as `dlmarks submit` does"
+        yield Finding("disk", "note", seen, fix)
 
 
 def _room(topic: str, name: str, folder: Path, needed: float, purpose: str, fix: str) -> Finding:

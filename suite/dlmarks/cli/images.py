@@ -74,11 +74,12 @@ def render(request: "Request", everything: bool, out: Path, with_packages: bool)
     lock_new_stacks(stacks, home, progress)
     for stack in stacks:
         rendered, folder = recipe.render(stack, base), out / stack.name
-        recipe.write_recipe(rendered, folder, home, progress)
-        recipe.write_mirror_settings(folder)
         if with_packages:
             packages.fetch(rendered.lock, stack.name, home, progress)
-            packages.place_packages(rendered.lock, home, folder)
+        (recipe.place_recipe if with_packages else recipe.write_recipe)(
+            rendered, folder, home, progress
+        )
+        recipe.write_mirror_settings(folder)
         click.echo(folder)
 
 

@@ -58,8 +58,7 @@ def bundle(request: "Request", out: Path) -> None:
     require_audited(provision, machine.cpu)
     ensure_references(plan, provision.store, machine)
     if is_sif:
-        (recipe,) = filter(None, (image.recipe for image in provision.images.values()))
-        SifFiles(home, progress).enclose(recipe, plan, out)
+        SifFiles(home, progress).enclose(provision.store.recipe_of(plan.stacks[0]), plan, out)
         progress.notice(f"Run it with: singularity run --nv {out}")
     else:
         write_bundle(provision, out, home, progress)
@@ -98,7 +97,7 @@ def load(files: tuple[Path, ...], base: str | None) -> None:
 def install_apptainer() -> None:
     """Install Apptainer in DLMARKS_HOME, with no root."""
     from dlmarks.home import Home
-    from dlmarks.portable import tools
+    from dlmarks.images import tools
     from dlmarks.progress import Progress
     from dlmarks.runtimes.apptainer import Apptainer
 

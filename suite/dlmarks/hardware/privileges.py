@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def has_subordinate_ids(user: str, table: Path = Path("/etc/subuid")) -> bool:
-    """Rootless Podman needs them, and so does building with SingularityCE. Root needs none."""
+    """Rootless Podman needs them. Root needs none."""
     with suppress(OSError):
         owners = {line.partition(":")[0] for line in table.read_text().splitlines()}
         if owners & {user, str(os.getuid())}:

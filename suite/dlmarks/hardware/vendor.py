@@ -9,6 +9,7 @@ from dlmarks.hardware.nvidia.survey import GARBLED_FIX, SELECTING_VARIABLE, surv
 __all__ = [
     "APPTAINER_FLAG",
     "CDI_KIND",
+    "CONTAINER_SELECTING_VARIABLE",
     "GARBLED_FIX",
     "SELECTING_VARIABLE",
     "open_sensors",
@@ -17,4 +18,5 @@ __all__ = [
 
 # With these, an engine brings the GPUs and the host's driver into a container.
 APPTAINER_FLAG = "--nv"
+CONTAINER_SELECTING_VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 CDI_KIND = "nvidia.com/gpu"

@@ -11,6 +11,7 @@ from pathlib import Path
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, staged
 from dlmarks.home import Home
+from dlmarks.images import registry
 from dlmarks.processes import Command, Output, run_captured
 from dlmarks.progress import Progress
 
@@ -35,6 +36,20 @@ class Base:
     identity: str
     reference: str | None = None
     archive: Path | None = None
+    # What the name stood for when the base was obtained: its manifest's or its archive's sha256.
+    digest: str | None = None
+
+    @property
+    def tagged(self) -> "Base | None":
+        """The base without the digest that its name is pinned to, if it is."""
+        name, pin, _ = self.identity.partition("@")
+        return Base(name, reference=name) if pin else None
+
+    @property
+    def source(self) -> str:
+        """The name under which an engine asks for this very image."""
+        assert self.reference
+        return registry.pinned(registry.mirrored(self.reference), self.digest)
 
 
 REGISTRY = Base(f"debian:{RELEASE}-slim", reference=f"debian:{RELEASE}-slim")
@@ -58,7 +73,7 @@ def candidate_bases(named: str | None) -> tuple[Base, ...]:
             f"'{named}' is not a base",
             fix="give `bootstrap`, an image such as debian:bookworm-slim, or a .tar file",
         )
-    return (Base(reference, reference=reference),)
+    return (Base(reference, reference=reference, digest=reference.partition("@")[2] or None),)
 
 
 def base_archive(base: Base, home: Home, progress: Progress) -> Path:
@@ -66,10 +81,21 @@ def base_archive(base: Base, home: Home, progress: Progress) -> Path:
         return base.archive
     path = home.folder("bases") / f"debian-{RELEASE}.tar"
     with home.exclusive(path.name, progress):
+        if path.exists() and not _is_whole(path):
+            progress.notice(f"{path} is damaged, so it is made again.")
+            path.unlink()
         if not path.exists():
             with progress.task(f"Making a Debian {RELEASE} base from its packages"):
                 _bootstrap(path, home)
     return path
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        with tarfile.open(path) as archive:
+            return set(_ACCOUNTS) <= set(archive.getnames())  # they are written last
+    except tarfile.TarError:
+        return False
 
 
 def _bootstrap(path: Path, home: Home) -> None:

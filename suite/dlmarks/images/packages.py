@@ -36,12 +36,22 @@ def missing_packages(locks: Iterable[Lock], home: Home) -> list[Package]:
     return [package for package in wanted.values() if not cached_path(package, home).exists()]
 
 
+def installed_files(lock: Lock) -> int:
+    """An estimate. The CPU stacks have from 11,000 to 60,000, and CUDA adds few but large ones."""
+    return 20_000 + 200 * len(lock.conda) + 350 * len(lock.wheels)
+
+
 def installed_size(lock: Lock) -> int:
     """An estimate. CUDA libraries are compressed already; other packages grow more."""
     return sum(p.size * (2 if p.name.startswith("nvidia") else 5) for p in lock.packages)
 
 
 def fetch(lock: Lock, stack: str, home: Home, progress: Progress) -> None:
+    for package in lock.packages:
+        path = cached_path(package, home)
+        if path.exists() and file_sha256(path) != package.sha256:
+            progress.notice(f"The cached {package.file} is damaged, so it is fetched again.")
+            path.unlink(missing_ok=True)
     missing = missing_packages([lock], home)
     if not missing:
         return

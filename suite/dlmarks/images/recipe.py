@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,12 +18,17 @@ from dlmarks.files import json_sha256, link_or_copy, write_atomically
 from dlmarks.home import Home
 from dlmarks.images import mirrors
 from dlmarks.images.base import Base, base_archive
-from dlmarks.images.packages import requirement_line
+from dlmarks.images.packages import place_packages, requirement_line
 from dlmarks.progress import Progress
 
 PREFIX = "/opt/stack"
 DIGEST_LABEL = "org.dlmarks.recipe"
 STACK_LABEL = "org.dlmarks.stack"
+BASE_LABEL = "org.dlmarks.base"
+# Where install.sh keeps its temporary files in a container.
+BUILD_FOLDER = "/opt/dlmarks-build"
+# Some clusters cannot create a mount point in a read-only image, and Triton reads ldconfig's cache.
+FINISH = "mkdir -p /dlmarks/in /dlmarks/out /dlmarks/home /work && { /sbin/ldconfig || true; }"
 _ENGINE_FILES = ("Dockerfile", "Singularity.def")
 
 
@@ -43,6 +49,50 @@ class Recipe:
     def name(self) -> str:
         return f"{self.stack.name}-{self.tag}"
 
+    @property
+    def labels(self) -> dict[str, str]:
+        base = self.base.digest if self.base else None
+        return _labels(self.stack, self.digest) | {BASE_LABEL: base or ""}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return _variables(self.stack)
+
+    def script(self, folder: str) -> str:
+        """What the Dockerfile runs, for a container of the base that has the recipe in `folder`."""
+        return f"sh {folder}/install.sh {PREFIX} {BUILD_FOLDER} && {FINISH}"
+
+
+def _labels(stack: Stack, digest: str) -> dict[str, str]:
+    return {STACK_LABEL: stack.name, DIGEST_LABEL: digest}
+
+
+def _variables(stack: Stack) -> dict[str, str]:
+    return {
+        "PATH": f"{PREFIX}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "LANG": "C.UTF-8",
+        "PYTHONNOUSERSITE": "1",
+        **stack.variables(PREFIX),
+    }
+
+
+def docker_settings(variables: Mapping[str, str], labels: Mapping[str, str]) -> list[str]:
+    """The last lines of a Dockerfile, which `docker commit` takes as well."""
+
+    def quoted(text: str) -> str:
+        return json.dumps(text, ensure_ascii=False).replace("$", "\\$")
+
+    return [
+        *(f"ENV {name}={quoted(value)}" for name, value in variables.items()),
+        *(f"LABEL {name}={quoted(value)}" for name, value in labels.items()),
+        "ENTRYPOINT []",
+        'CMD ["python"]',
+    ]
+
+
+def shell_exports(variables: Mapping[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+
 
 def render(stack: Stack, base: Base | None) -> Recipe:
     lock = load_lock(stack)
@@ -57,15 +107,18 @@ def render(stack: Stack, base: Base | None) -> Recipe:
         "prefix": PREFIX,
         "python": version_key(stack.python)[:2],
         "module": stack.family.module,
-        "digest_label": DIGEST_LABEL,
-        "stack_label": STACK_LABEL,
+        "build_folder": BUILD_FOLDER,
+        "build_files": ("install.sh", *lists, "packages"),
+        "finish": FINISH,
+        "exports": shell_exports(_variables(stack)),
     }
 
     def files(digest: str) -> dict[str, str]:
         names = ("install.sh", *(_ENGINE_FILES if base else ()))
+        labels = _labels(stack, digest)
+        signed = {"labels": labels, "settings": docker_settings(_variables(stack), labels)}
         return lists | {
-            name: templates().get_template(f"{name}.j2").render(context, digest=digest)
-            for name in names
+            name: templates().get_template(f"{name}.j2").render(context | signed) for name in names
         }
 
     # The files carry the digest as a label, so it is taken with that one value blank.
@@ -78,6 +131,16 @@ def write_recipe(recipe: Recipe, folder: Path, home: Home, progress: Progress) -
         write_atomically(folder / name, text)
     if recipe.base and not recipe.base.reference:
         link_or_copy(base_archive(recipe.base, home, progress), folder / "base.tar")
+
+
+def place_recipe(recipe: Recipe, folder: Path, home: Home, progress: Progress) -> None:
+    """With its fetched packages, so that a build from `folder` needs no network."""
+    from uv import find_uv_bin
+
+    write_recipe(recipe, folder, home, progress)
+    place_packages(recipe.lock, home, folder)
+    # uv installs wheels several times as fast as pip, which install.sh takes if uv cannot run.
+    shutil.copy(find_uv_bin(), folder / "packages" / "uv")
 
 
 def write_mirror_settings(folder: Path) -> None:
@@ -96,7 +159,4 @@ def templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["shell"] = shlex.quote
-    environment.filters["dockerfile"] = lambda text: json.dumps(text, ensure_ascii=False).replace(
-        "$", "\\$"
-    )
     return environment

@@ -1,5 +1,7 @@
-"""Times that are too good to be true."""
+"""Answers that cannot be true: times that are too good, and versions that are not the lock's."""
 
+from dlmarks.catalog.versions import is_same_release
+from dlmarks.runtimes.runtime import Image
 import math
 import statistics
 
@@ -70,3 +72,24 @@ def _bytes_copied(case: Case) -> float:
     if case.graph and case.feed == "host":
         return 4 * math.prod(case.graph.input) * case.batch / case.ranks
     return case.network.facts.bytes or 0
+
+
+def with_version_checked(answer: Answer, image: Image) -> Answer:
+    """The worker's answer, or a failure with no times if it would be published as another version."""
+    loaded = answer.get("libraries", {}).get("framework")
+    if not (loaded and image.recipe):
+        return answer
+    names = (image.stack.framework, image.stack.family.module)
+    locked = [p.version for p in image.recipe.lock.packages if p.name.partition("-")[0] in names]
+    if not locked or any(is_same_release(loaded, version) for version in locked):
+        return answer
+    failed: Answer = {
+        **answer,
+        "status": "failed",
+        "reason": f"{image.stack.framework} {loaded} was loaded, and the lock has {locked[0]}",
+        "cause": f"{image.reference} was changed after it was built, or the stack's `setup` or "
+        "`environment` brings in another copy",
+        "fix": "run `dlmarks clean images` to have it built again, or correct the stack",
+    }
+    drop_times(failed)
+    return failed

@@ -59,7 +59,9 @@ def _cached(provision: Provision, home: Home, progress: Progress) -> Iterator[Pa
             continue
         if provision.store.runtime.is_container:
             sif = Path(image.reference)
-            yield from (path for path in (sif, sif.with_suffix(".sha256")) if path.exists())
+            yield from (
+                path for path in (sif, *map(sif.with_suffix, (".sha256", ".json"))) if path.exists()
+            )
         else:
             packages.fetch(image.recipe.lock, image.stack.name, home, progress)
             yield from (

@@ -86,14 +86,14 @@ def _once_each(run: SubmittedRun) -> Iterator[Recorded]:
 def _base_of(recorded: list[Recorded]) -> str | None:
     """As --base names it. The default needs no name, and of a file only the hash is known."""
     records = (r for case, folder in recorded for r in folder.history(case.key).latest.values())
-    identity = next((record.provenance.base for record in records if record.provenance.base), None)
-    if identity == BOOTSTRAP.identity:
+    origin = next((record.provenance for record in records if record.provenance.base), None)
+    if not origin or not origin.base or origin.base.startswith("archive:"):
+        return None
+    if origin.base == BOOTSTRAP.identity:
         return "bootstrap"
-    return (
-        None
-        if identity == REGISTRY.identity or (identity or "").startswith("archive:")
-        else identity
-    )
+    if origin.base_digest:
+        return f"{origin.base.partition('@')[0]}@{origin.base_digest}"
+    return None if origin.base == REGISTRY.identity else origin.base
 
 
 def counterpart(old: Source, host: str) -> Source:

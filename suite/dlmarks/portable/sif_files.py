@@ -1,5 +1,6 @@
 """SIF files that come from elsewhere, and one that goes there with everything inside."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -8,18 +9,32 @@ from dlmarks.catalog.lookup import locate
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import stack_of_image
 from dlmarks.errors import DlmarksError
-from dlmarks.files import file_sha256, link_or_copy, staged, write_atomically
+from dlmarks.files import file_sha256, link_or_copy, staged
 from dlmarks.images import packages
-from dlmarks.images.recipe import DIGEST_LABEL, STACK_LABEL, Recipe, templates, write_recipe
+from dlmarks.images.recipe import (
+    BASE_LABEL,
+    BUILD_FOLDER,
+    DIGEST_LABEL,
+    STACK_LABEL,
+    Recipe,
+    place_recipe,
+    templates,
+)
 from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.processes import Output, run_captured
 from dlmarks.provisioning.references import cache_path
 from dlmarks.runtimes.apptainer import Apptainer
-from dlmarks.runtimes.runtime import Image
+from dlmarks.runtimes.runtime import IN_FOLDER, Image
+from dlmarks.runtimes.seals import seal_sif
+from dlmarks.runtimes.sif_builder import SifBuilder
 
 _SIF_MAGIC = (32, b"SIF_MAGIC")
 _INPUTS, _TOOLS = "/opt/dlmarks-inputs", "/opt/dlmarks"
+_ENCLOSE = (
+    f"sh {IN_FOLDER}/setup/install-tools.sh {_TOOLS} {BUILD_FOLDER} && "
+    f"cp -RL {IN_FOLDER}/inputs {_INPUTS} && chmod -R a+rX {_INPUTS}"
+)
 
 
 class SifFiles(Apptainer):
@@ -34,7 +49,10 @@ class SifFiles(Apptainer):
                 shutil.copyfile(source, sif)
             else:
                 (scratch / "saved.tar").symlink_to(source.resolve())
-                self._build_in(scratch, "docker-archive:saved.tar", f"converting {source}")
+                arguments, output = ["build", sif.name, "docker-archive:saved.tar"], Output()
+                with self.progress.task(f"Converting {source}"):
+                    if not run_captured(self.program.command(arguments, scratch), output).ok:
+                        raise output.failure(f"cannot convert {source}", self.home.log("build-sif"))
             labels = self._labels(sif)
             stack, digest = labels.get(STACK_LABEL, ""), labels.get(DIGEST_LABEL, "")
             if not (re.fullmatch(r"\w[\w.-]*", stack) and re.fullmatch(r"[0-9a-f]{64}", digest)):
@@ -46,29 +64,25 @@ class SifFiles(Apptainer):
             # A copy that was cut short still has its labels.
             self._working_start(Image(stack_of_image(str(sif), scratch), str(sif), checksum))
             target = self.home.folder("images", "apptainer") / f"{stack}-{digest[:12]}.sif"
-            write_atomically(target.with_suffix(".sha256"), checksum + "\n")
-            sif.replace(target)
+            seal_sif(sif, target, labels.get(BASE_LABEL) or None)
         return stack, target
 
     def enclose(self, recipe: Recipe, plan: Plan, out: Path) -> None:
         """Adds dlmarks and the plan's recipes to a stack's image, so that running it measures."""
         with self.home.scratch() as scratch:
-            write_recipe(recipe, scratch, self.home, self.progress)
+            folder, output = scratch / "in", Output()
             packages.fetch(recipe.lock, recipe.stack.name, self.home, self.progress)
-            packages.place_packages(recipe.lock, self.home, scratch)
-            stage_dlmarks(scratch / "setup", self.home, self.progress, with_apptainer=False)
-            arguments = self._copy_inputs(plan, scratch / "inputs")
-            facts = {
-                "stack": recipe.stack,
-                "definition": recipe.files["Singularity.def"],
-                "arguments": arguments,
-                "inputs": _INPUTS,
-                "tools": _TOOLS,
-            }
-            write_atomically(
-                scratch / "Enclosed.def", templates().get_template("Enclosed.def.j2").render(facts)
+            place_recipe(recipe, folder, self.home, self.progress)
+            stage_dlmarks(folder / "setup", self.home, self.progress, with_apptainer=False)
+            facts = {"stack": recipe.stack, "inputs": _INPUTS, "tools": _TOOLS}
+            runscript = (
+                templates()
+                .get_template("enclosed-runscript.sh.j2")
+                .render(facts, arguments=self._copy_inputs(plan, folder / "inputs"))
             )
-            self._build_in(scratch, "Enclosed.def", f"building {out}")
+            with self.progress.task(f"Building {out}"):
+                if not SifBuilder(self.builder, scratch, output).build(recipe, _ENCLOSE, runscript):
+                    raise output.failure(f"building {out} failed", self.home.log("build-sif"))
             with staged(out) as draft:
                 shutil.move(scratch / "image.sif", draft)
 
@@ -111,11 +125,11 @@ class SifFiles(Apptainer):
             arguments += [f"--{option}={value}" for value in values]
         return arguments + ["--quick"] * request.quick + ["--tuned"] * request.tuned
 
-    def _build_in(self, folder: Path, source: str, doing: str) -> None:
-        output, command = (
-            Output(),
-            self._command([*self._build_arguments(), "image.sif", source], folder),
+    def _labels(self, sif: Path) -> dict[str, str]:
+        output = Output()
+        command = self.program.command(
+            ["--silent", "inspect", "--json", "--labels", sif.name], sif.parent
         )
-        with self.progress.task(doing.capitalize()[0] + doing[1:]):
-            if not run_captured(command, output).ok:
-                raise output.failure(f"{doing} failed", self.home.log("build-sif"))
+        if not run_captured(command, output).ok:
+            raise DlmarksError(f"cannot inspect {sif}", cause=output.last_lines())
+        return dict(json.loads(output.text())["data"]["attributes"].get("labels") or {})

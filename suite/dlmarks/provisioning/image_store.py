@@ -2,21 +2,22 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from dlmarks.catalog.lock import load_lock
 from dlmarks.catalog.platforms import processor_of, this_platform
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
-from dlmarks.files import write_atomically
+from dlmarks.files import file_sha256
 from dlmarks.home import require_space
 from dlmarks.images import packages
 from dlmarks.images.base import Base, BaseUnavailableError, base_archive
-from dlmarks.images.recipe import Recipe, render, write_recipe
+from dlmarks.images.recipe import Recipe, place_recipe, render
 from dlmarks.processes import Output
-from dlmarks.progress import count_of, format_duration
+from dlmarks.progress import count_of, format_bytes, format_duration
 from dlmarks.runtimes.runtime import Image, Runtime
-from dlmarks.storage import is_in_memory
+from dlmarks.storage import is_in_memory, is_shared
 
 _LARGER_DISK = "set DLMARKS_HOME to a folder on a larger disk, such as your scratch space"
 
@@ -32,8 +33,16 @@ class ImageStore:
     def find(self, stack: Stack) -> Image | None:
         if stack.image:
             return self.runtime.adopt(stack, stack.image)
-        bases = self._bases if self.runtime.is_container else [None]
-        return next(filter(None, (self.runtime.find(render(stack, base)) for base in bases)), None)
+        if not self.runtime.is_container:
+            return self.runtime.find(render(stack, None))
+        for base in self._bases:
+            if image := self.runtime.find(render(stack, base)):
+                return image
+            # An image that was built from a tag will do, if the tag then stood for this digest.
+            image = self.runtime.find(render(stack, base.tagged)) if base.tagged else None
+            if image and image.base_digest == base.digest:
+                return image
+        return None
 
     def is_built(self, stack: Stack) -> bool:
         return bool(stack.image) or self.find(stack) is not None
@@ -47,6 +56,10 @@ class ImageStore:
             self._build_all(missing)
         return {stack.name: image for stack in stacks if (image := self.find(stack))}
 
+    def recipe_of(self, stack: Stack) -> Recipe:
+        """On the first base that can be had, which is obtained for that."""
+        return render(stack, self._base)
+
     def _build_all(self, stacks: Sequence[Stack]) -> None:
         for stack in stacks:
             if stack.platform != this_platform():
@@ -58,7 +71,7 @@ class ImageStore:
                 )
         self.runtime.check_building()
         self._require_space(stacks)
-        recipes = [render(stack, self._base) for stack in stacks]
+        recipes = list(map(self.recipe_of, stacks))
         for recipe in recipes:
             packages.fetch(recipe.lock, recipe.stack.name, self._home, self._progress)
         sizes = [packages.installed_size(recipe.lock) for recipe in recipes]
@@ -79,17 +92,11 @@ class ImageStore:
 
     def _build(self, recipe: Recipe) -> None:
         with self._home.scratch() as scratch:
-            folder = scratch / "recipe"
-            write_recipe(recipe, folder, self._home, self._progress)
-            packages.place_packages(recipe.lock, self._home, folder)
+            place_recipe(recipe, scratch / "in", self._home, self._progress)
             output = Output()
-            if not self.runtime.build(recipe, folder, output):
+            if not self.runtime.build(recipe, scratch, output):
                 log = self._home.log(f"build-{self.runtime.name}-{recipe.name}")
                 raise output.failure(f"building {recipe.stack.name} failed", log)
-        if self.runtime.storage and (image := self.runtime.find(recipe)):
-            # An engine's storage may be shared, so `dlmarks clean` must know which images are ours.
-            note = f"{image.reference} {packages.installed_size(recipe.lock)}\n"
-            write_atomically(self._home.root / "images" / self.runtime.name / recipe.name, note)
 
     def _require_space(self, stacks: Sequence[Stack]) -> None:
         locks = [load_lock(stack) for stack in stacks]
@@ -97,13 +104,21 @@ class ImageStore:
         sizes = [packages.installed_size(lock) for lock in locks]
         copies = self.runtime.copies_in_home
         in_home = min(copies, 1) * sum(sizes) + max(copies - 1, 0) * max(sizes)
-        require_space(self._home.folder(), int(download + in_home), "building", _LARGER_DISK)
+        counts = [packages.installed_files(lock) for lock in locks]
+        # Docker and Podman unpack in their own storage, and the others in DLMARKS_HOME.
+        files = 0 if self.runtime.storage else sum(counts)
+        require_space(self._home.folder(), int(download + in_home), "building", _LARGER_DISK, files)
+        if is_shared(self._home.root):
+            self._progress.notice(
+                f"Building takes up to {format_bytes(download + in_home)} and {files:,} files in "
+                f"{self._home.root}. dlmarks cannot see whether your quota there allows that."
+            )
         if is_in_memory(self._home.root):
             self._progress.notice(
                 f"Warning: {self._home.root} is in memory (tmpfs), so images take RAM from the "
                 f"cases; {_LARGER_DISK}."
             )
-        self.runtime.require_storage(sum(sizes) + 2 * max(sizes))
+        self.runtime.require_storage(sum(sizes) + max(sizes))
 
     @cached_property
     def _base(self) -> Base | None:
@@ -119,12 +134,12 @@ class ImageStore:
         return self._obtained(last)
 
     def _obtained(self, base: Base) -> Base:
-        if base.reference:
-            with self._progress.task(f"Getting the base image {base.reference}"):
-                self.runtime.pull(base.reference)
-        else:
-            base_archive(base, self._home, self._progress)
-        return base
+        if not base.reference:
+            digest = f"sha256:{file_sha256(base_archive(base, self._home, self._progress))}"
+            return replace(base, digest=digest)
+        with self._progress.task(f"Getting the base image {base.source}"):
+            pulled = self.runtime.pull(base.source)
+        return replace(base, digest=base.digest or pulled)
 
 
 class ExistingEnvironment(ImageStore):

@@ -165,6 +165,8 @@ class Provenance(Stored):
     image: str
     image_id: str | None = None
     base: str | None = None
+    # What that name stood for when the image was built.
+    base_digest: str | None = None
     lock_hash: str | None = None
     worker_hash: str
     seed: int

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import pydantic
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dlmarks.errors import DlmarksError
 from dlmarks.files import staged, write_atomically
+from dlmarks.locks import lock_on
 from dlmarks.results.records import FORMAT_VERSION, CaseKey, Manifest, Record, Stored
 
 MANIFEST = "manifest.json"
@@ -71,7 +72,7 @@ class RunFolder:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        lock = lock_on(self.path / ".lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:

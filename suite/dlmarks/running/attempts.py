@@ -10,7 +10,7 @@ from typing import Protocol
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.kind import part_of
 from dlmarks.launching.nodes import run_on_nodes
-from dlmarks.launching.plausibility import with_rates_checked
+from dlmarks.launching.plausibility import with_rates_checked, with_version_checked
 from dlmarks.launching.watched_job import Work, failure_by_loss, run_watched
 from dlmarks.launching.worker_process import Answer, Outcome, Worker, run_job, unsupported
 from dlmarks.planning.devices import Device
@@ -89,4 +89,5 @@ class Attempts:
         outcome, is_lost = run_watched(work, case.gpu_uuids, is_whole=case.nodes == 1)
         if is_lost:
             self.lost.add(case.device)
-        return Outcome(with_rates_checked(outcome.answer, case), outcome.output)
+        answer = with_version_checked(outcome.answer, self.provision.images[case.stack.name])
+        return Outcome(with_rates_checked(answer, case), outcome.output)

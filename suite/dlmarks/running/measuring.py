@@ -145,6 +145,7 @@ class Measurer:
             image=image.reference,
             image_id=image.id,
             base=image.recipe.base.identity if image.recipe and image.recipe.base else None,
+            base_digest=image.base_digest,
             lock_hash=file_sha256(case.stack.lock_path) if image.recipe else None,
             worker_hash=self.attempts.worker.hash,
             seed=SEED,

@@ -1,25 +1,23 @@
 """Apptainer and Singularity, without root."""
 
-import json
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from dlmarks.catalog.stack import Stack
-from dlmarks.diagnosis import fault_named
-from dlmarks.errors import DlmarksError
-from dlmarks.files import file_sha256, flush_to_disk, write_atomically
-from dlmarks.hardware.privileges import has_subordinate_ids
-from dlmarks.hardware.vendor import APPTAINER_FLAG
-from dlmarks.home import require_space
+from dlmarks.files import file_sha256, remove_tree
+from dlmarks.hardware.privileges import may_create_user_namespaces
+from dlmarks.hardware.vendor import APPTAINER_FLAG, CONTAINER_SELECTING_VARIABLE
+from dlmarks.home import INSTALLED_MARK, require_space
 from dlmarks.images.base import BaseUnavailableError
-from dlmarks.images.packages import installed_size
-from dlmarks.images.recipe import DIGEST_LABEL, Recipe
+from dlmarks.images.packages import installed_files, installed_size
+from dlmarks.images.recipe import BASE_LABEL, Recipe
+from dlmarks.images.registry import pinned, resolve_digest
+from dlmarks.images.tools import install_apptainer
 from dlmarks.processes import Command, Exit, Output, run_captured
 from dlmarks.runtimes.runtime import (
     HOME_FOLDER,
@@ -30,15 +28,21 @@ from dlmarks.runtimes.runtime import (
     Runtime,
     RuntimeUnavailableError,
     borrow_host_programs,
+    pull_failure,
     run_launch,
-    user_name,
 )
+from dlmarks.runtimes.seals import (
+    TREE_SEAL,
+    SifNote,
+    checksum_if_whole,
+    is_tree_whole,
+    seal_sif,
+    seal_tree,
+)
+from dlmarks.runtimes.sif_builder import SifBuilder
+from dlmarks.runtimes.sif_program import PROBE_TIMEOUT_S, Program, installed_programs
 
-_BRANDS = ("APPTAINER", "SINGULARITY")
-# Settings of the caller's that would put host files or variables into the container.
-_LEAKING = ("ENV_", "_BIND", "_MOUNT", "_HOME", "_OVERLAY", "_NV", "_ROCM", "_PWD", "_CWD")
-_CAP_SYS_RESOURCE = 24
-_PROBE_TIMEOUT_S = 300
+_UNPACKING = "temporary sandbox"
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,22 @@ class Start:
     without_network: bool = True
 
 
+class _Watched(Output):
+    """An engine that cannot mount a SIF unpacks it at every start, and says so first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_unpacking = threading.Event()
+
+    def write(self, data: bytes) -> None:
+        super().write(data)
+        if _UNPACKING in self.text():
+            self.is_unpacking.set()
+
+
 def exec_arguments(start: Start, launch: Launch) -> list[str]:
-    arguments = ["exec", "--containall", "--cleanenv", "--no-mount", "hostfs,bind-paths"]
+    # --containall leaves out the site's own binds, and supplies an /etc/hosts with localhost.
+    arguments = ["exec", "--containall", "--cleanenv", "--no-mount", "hostfs"]
     if start.without_network and not launch.host_network:
         arguments += ["--net", "--network", "none"]
     if launch.gpu_uuid:
@@ -74,54 +92,85 @@ def _mount_arguments(mount: Mount) -> list[str]:
 class Apptainer(Runtime):
     name = "apptainer"
     copies_in_home = 2
+    # How its containers get their privileges, as `check` found.
+    _mode = ""
 
     @cached_property
-    def _program(self) -> str:
-        own = self.home.root / "tools/apptainer/bin/apptainer"
-        program = next(
-            filter(None, map(shutil.which, ("apptainer", "singularity", str(own)))), None
+    def program(self) -> Program:
+        """The one that runs images."""
+        if programs := installed_programs(self.home):
+            return programs[0]
+        raise RuntimeUnavailableError(
+            "neither apptainer nor singularity is on the PATH",
+            fix="load your site's module, or run `dlmarks install-apptainer` (no root)",
         )
-        if not program:
-            raise RuntimeUnavailableError(
-                "neither apptainer nor singularity is on the PATH",
-                fix="load your site's module, or run `dlmarks install-apptainer` (no root)",
-            )
-        return str(Path(program).absolute())
 
     @cached_property
-    def _version(self) -> str:
-        return self._ask("--version")
+    def builder(self) -> Program:
+        """Some sites allow only finished SIFs, and then dlmarks' own Apptainer builds them."""
+        if program := self._installed_builder():
+            return program
+        self.progress.notice(
+            f"{self.program.version} cannot build images here, so dlmarks installs its own "
+            "Apptainer for that."
+        )
+        install_apptainer(self.home, self.progress)
+        program = self._installed_builder()
+        assert program
+        return program
+
+    def _installed_builder(self) -> Program | None:
+        """None if there is none, but dlmarks' own Apptainer would be one."""
+        output = Output()
+        for program in installed_programs(self.home):
+            with self.home.scratch() as scratch:
+                if SifBuilder(program, scratch, output := Output()).try_out():
+                    return program
+        has_own = (self.home.root / "tools/apptainer" / INSTALLED_MARK).exists()
+        if not has_own and may_create_user_namespaces() is not False:
+            return None
+        raise BaseUnavailableError(
+            f"{self.program.version} cannot build images here",
+            cause=output.last_lines(2),
+            fix="build on another machine and bring the SIFs with `dlmarks load`, or use "
+            "--runtime native",
+        )
 
     @cached_property
     def _starts(self) -> dict[str, Start]:
         return {}
 
     def check(self, *, needs_gpu: bool) -> str:
-        """Starts the host's own `true` in an empty container, which needs no image."""
+        """Starts the host's own `cat` in an empty container, which needs no image."""
         with self.home.scratch() as scratch:
             binds = [f"--bind={folder}" for folder in borrow_host_programs(scratch / "root")]
             output = Output()
-            arguments = ["exec", "--containall", *binds, "root", "/bin/true"]
-            ending = run_captured(self._command(arguments, scratch), output, _PROBE_TIMEOUT_S)
+            arguments = ["exec", "--containall", *binds, "root", "/bin/cat", "/proc/self/uid_map"]
+            ending = run_captured(self.program.command(arguments, scratch), output, PROBE_TIMEOUT_S)
         # Other failures prove nothing: a site may allow only SIF images, or none of these mounts.
         if not ending.ok and "namespace" in output.text():
             raise RuntimeUnavailableError(
-                f"{self._version} cannot start a container",
+                f"{self.program.version} cannot start a container",
                 cause=output.last_lines(2),
                 fix="ask for user namespaces to be enabled, or for a setuid installation",
             )
+        if ending.ok and os.getuid():
+            is_the_hosts = Path("/proc/self/uid_map").read_text() in output.text()
+            self._mode = " with setuid" if is_the_hosts else " in a user namespace"
         if needs_gpu and not Path("/dev/nvidia-uvm").exists() and shutil.which("nvidia-modprobe"):
             # CUDA makes this device on first use after a boot, but cannot from inside a container.
-            run_captured(Command(["nvidia-modprobe", "-u", "-c=0"]), Output(), _PROBE_TIMEOUT_S)
-        return self._version
+            run_captured(Command(["nvidia-modprobe", "-u", "-c=0"]), Output(), PROBE_TIMEOUT_S)
+        return self.program.version
 
     def find(self, recipe: Recipe) -> Image | None:
         path = self._sif(recipe)
-        checksum = path.with_suffix(".sha256")
         if not path.is_file():
             return None
-        image_id = checksum.read_text().strip() if checksum.is_file() else file_sha256(path)
-        return Image(recipe.stack, str(path), f"sha256:{image_id}", recipe)
+        if checksum := checksum_if_whole(path):
+            base_digest = SifNote.of(path).base_digest
+            return Image(recipe.stack, str(path), f"sha256:{checksum}", recipe, base_digest)
+        self._report_damage(path)
+        return None
 
     def adopt(self, stack: Stack, reference: str) -> Image:
         path = Path(reference)
@@ -129,7 +178,10 @@ class Apptainer(Runtime):
             path = self.home.folder("images", "apptainer") / f"{stack.name}.sif"
             with self.home.exclusive(path.name, self.progress), self.home.scratch() as scratch:
                 source = reference if "://" in reference else f"docker://{reference}"
-                output, command = Output(), self._command(["build", "own.sif", source], scratch)
+                output, command = (
+                    Output(),
+                    self.program.command(["build", "own.sif", source], scratch),
+                )
                 if not path.exists():
                     if not run_captured(command, output).ok:
                         raise output.failure(f"cannot get {reference}", self.home.log(stack.name))
@@ -139,50 +191,30 @@ class Apptainer(Runtime):
     def cuts_network(self, image: Image) -> bool:
         return self._start_of(image).without_network
 
-    def pull(self, reference: str) -> None:
-        """Fills Apptainer's layer cache, from which the builds then read."""
+    def pull(self, reference: str) -> str | None:
+        """Fills the engine's layer cache, from which the builds then read."""
+        digest = reference.partition("@")[2] or resolve_digest(reference)
         with self.home.scratch() as scratch:
-            output = Output()
-            arguments = ["build", "--sandbox", "base", f"docker://{reference}"]
-            if not run_captured(self._command(arguments, scratch), output).ok:
-                raise BaseUnavailableError(
-                    f"{self._version} cannot pull {reference}",
-                    cause=output.last_lines(),
-                    fix="use --base bootstrap, or name an image of your site's registry",
-                )
+            if not SifBuilder(self.builder, scratch, output := Output()).pull(
+                pinned(reference, digest)
+            ):
+                raise pull_failure(self.builder.version, reference, output.last_lines())
+        return digest
 
     def check_building(self) -> None:
-        if "apptainer" not in self._version and not has_subordinate_ids(user_name()):
-            fault = fault_named("no-subuid")
-            raise BaseUnavailableError(
-                f"{self._version} cannot build without root here", cause=fault.cause, fix=fault.fix
-            )
+        _ = self.builder
 
-    def _build_arguments(self) -> list[str]:
-        arguments = ["build"]
-        if "apptainer" in self._version:
-            # install.sh needs no faked root, and the host's fakeroot may not run in the image.
-            arguments.append("--ignore-fakeroot-command")
-        if "--mksquashfs-args" in self._ask("build", "--help"):
-            # gzip is the one compression that every kernel can mount; its lowest level is fast.
-            arguments += ["--mksquashfs-args", "-comp gzip -Xcompression-level 1"]
-        return arguments
+    def describe(self) -> str:
+        builder = self._installed_builder()
+        if builder == self.program:
+            return f"{self._mode}, and builds images"
+        other = builder.version if builder else "an Apptainer that dlmarks will install"
+        return f"{self._mode}; it cannot build, so {other} does that"
 
-    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        arguments = self._build_arguments()
-        if "apptainer" not in self._version and os.getuid() != 0:
-            arguments.append("--fakeroot")
-        draft = folder / "image.sif"
-        command = self._command([*arguments, draft.name, "Singularity.def"], folder)
-        if not run_captured(command, output).ok:
+    def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
+        if not SifBuilder(self.builder, scratch, output).build(recipe):
             return False
-        if self._labels(draft).get(DIGEST_LABEL) != recipe.digest:
-            output.write(b"\nthe image lacks the label of its recipe\n")
-            return False
-        target = self._sif(recipe)
-        flush_to_disk(draft)
-        write_atomically(target.with_suffix(".sha256"), file_sha256(draft) + "\n")
-        draft.replace(target)
+        seal_sif(scratch / "image.sif", self._sif(recipe), recipe.labels[BASE_LABEL] or None)
         return True
 
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
@@ -197,12 +229,12 @@ class Apptainer(Runtime):
         sif = Path(image.reference)
         start = Start(sif)
         failure = self._try(start)
-        if failure and any(word in failure.text() for word in ("fuse", "FUSE", "loop device")):
+        if failure and re.search(f"fuse|FUSE|loop device|{_UNPACKING}", failure.text()):
             start = Start(self._unpacked(image))
             failure = self._try(start)
         if failure and not self._try(shared := Start(start.path, without_network=False)):
             self.progress.notice(
-                f"Warning: {self._version} may not create a network namespace here, so "
+                f"Warning: {self.program.version} may not create a network namespace here, so "
                 f"{image.stack.name} runs with the host's network."
             )
             return shared
@@ -211,103 +243,58 @@ class Apptainer(Runtime):
         return start
 
     def _try(self, start: Start) -> Output | None:
-        """The output of a failed start, or None."""
+        """The output of a start that failed, or that began to unpack the image. Else None."""
         with self.home.scratch() as scratch:
-            launch = Launch(["true"], scratch)
+            launch, output = Launch(["true"], scratch), _Watched()
             launch.create_folders()
-            output = Output()
-            started = run_captured(self._exec(start, launch), output, _PROBE_TIMEOUT_S).ok
-        return None if started else output
+            command = self._exec(start, launch, quiet=False)
+            ending = run_captured(command, output, PROBE_TIMEOUT_S, output.is_unpacking)
+        return None if ending.ok and not output.is_unpacking.is_set() else output
 
     def _unpacked(self, image: Image) -> Path:
         """Where a user may not mount a SIF, it is unpacked once instead of at every start."""
         sif = Path(image.reference)
-        # A user's own SIF may lie in a folder that is not theirs to write to, and may change.
-        name = sif.stem if image.recipe else f"{image.stack.name}-{(image.id or '')[-12:]}"
+        # By its checksum, since a SIF may be made again. A user's own may lie anywhere.
+        name = f"{image.stack.name}-{(image.id or '')[-12:]}"
         folder = self.home.folder("images", "apptainer") / f"{name}.unpacked"
         with self.home.exclusive(folder.name, self.progress):
-            if folder.is_dir():
+            if is_tree_whole(folder):
                 return folder
+            if (folder / TREE_SEAL).exists():
+                self._report_damage(folder)
+            remove_tree(folder)
             if image.recipe:
-                size = installed_size(image.recipe.lock)
-                require_space(sif.parent, size, "unpacking", "set DLMARKS_HOME to a larger disk")
+                lock, fix = image.recipe.lock, "set DLMARKS_HOME to a larger disk"
+                require_space(
+                    sif.parent, installed_size(lock), "unpacking", fix, installed_files(lock)
+                )
             title = f"Unpacking {sif.name}, because it cannot be mounted here"
             with self.progress.task(title), self.home.scratch() as scratch:
                 output = Output()
                 if not run_captured(self._unpacking(sif, scratch), output).ok:
                     raise output.failure(f"cannot unpack {sif}", self.home.log(folder.name))
                 (scratch / "unpacked").rename(folder)
+                seal_tree(folder)
         return folder
 
     def _unpacking(self, sif: Path, scratch: Path) -> Command:
         """Apptainer cannot start an unsquashfs whose libraries have a space in their path."""
-        beside = Path(self._program).resolve().with_name("unsquashfs")
+        beside = self.program.path.resolve().with_name("unsquashfs")
         if " " in str(beside) and beside.exists():
-            parts = self._ask("sif", "list", str(sif))
+            parts = self.program.ask("sif", "list", str(sif))
             if system := re.search(r"(\d+)-\d+ *\|FS \(Squashfs/\*System", parts):
                 options = ["-no-progress", "-no-xattrs", "-offset", system[1], "-dest", "unpacked"]
                 return Command([str(beside), *options, str(sif)], dict(os.environ), scratch)
-        return self._command(["build", "--sandbox", "unpacked", str(sif)], scratch)
+        return self.program.command(["build", "--sandbox", "unpacked", str(sif)], scratch)
 
-    def _exec(self, start: Start, launch: Launch) -> Command:
+    def _exec(self, start: Start, launch: Launch, *, quiet: bool = True) -> Command:
         # Through the environment, since --env splits values at commas.
-        brand = "APPTAINER" if "apptainer" in self._version else "SINGULARITY"
-        passed = {f"{brand}ENV_{name}": value for name, value in launch.variables().items()}
-        return self._command(["--quiet", *exec_arguments(start, launch)], launch.scratch, passed)
-
-    def _command(
-        self, arguments: Sequence[str], folder: Path, extra: Mapping[str, str] | None = None
-    ) -> Command:
-        return Command(
-            [self._program, *arguments], self._environment(folder) | dict(extra or {}), folder
-        )
-
-    def _environment(self, temporary: Path) -> dict[str, str]:
-        leaking = tuple(brand + suffix for brand in _BRANDS for suffix in _LEAKING)
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(leaking)}
-        settings = {
-            "CACHEDIR": self.home.folder("apptainer", "cache"),
-            "CONFIGDIR": self.home.folder("apptainer", "config"),
-            "TMPDIR": temporary,
-        }
-        for brand in _BRANDS:
-            environment |= {f"{brand}_{name}": str(path) for name, path in settings.items()}
-        if _is_root_without_sys_resource():
-            environment.setdefault("APPTAINER_DROP_CAPS", "CAP_SYS_RESOURCE")
-        # Apptainer calls helpers such as mksquashfs that conda-forge installs beside it.
-        search_path = (
-            f"{environment.get('PATH', os.defpath)}:{Path(self._program).resolve().parent}"
-        )
-        return environment | {"TMPDIR": str(temporary), "PATH": search_path}
-
-    def _ask(self, *arguments: str) -> str:
-        environment = self._environment(self.home.folder("tmp"))
-        try:
-            return subprocess.run(
-                [self._program, *arguments],
-                env=environment,
-                capture_output=True,
-                check=True,
-                text=True,
-                timeout=60,
-            ).stdout.strip()
-        except (OSError, subprocess.SubprocessError) as error:
-            raise RuntimeUnavailableError(
-                f"{self._program} does not start", cause=str(error), fix="reinstall it"
-            ) from error
-
-    def _labels(self, sif: Path) -> dict[str, str]:
-        output = Output()
-        command = self._command(["--silent", "inspect", "--json", "--labels", sif.name], sif.parent)
-        if not run_captured(command, output).ok:
-            raise DlmarksError(f"cannot inspect {sif}", cause=output.last_lines())
-        return dict(json.loads(output.text())["data"]["attributes"].get("labels") or {})
+        passed = {f"{self.program.brand}ENV_{k}": v for k, v in launch.variables().items()}
+        if launch.gpu_uuid:
+            # Where a site has --nv use nvidia-container-cli, only these GPUs go in.
+            passed[CONTAINER_SELECTING_VARIABLE] = launch.gpu_uuid
+        arguments = [*["--quiet"] * quiet, *exec_arguments(start, launch)]
+        return self.program.command(arguments, launch.scratch, passed)
 
     def _sif(self, recipe: Recipe) -> Path:
         return self.home.root / "images" / "apptainer" / f"{recipe.name}.sif"
-
-
-def _is_root_without_sys_resource() -> bool:
-    """Root inside another container; Apptainer would ask for the missing capability and fail."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return os.getuid() == 0 and not int(status["CapBnd"], 16) >> _CAP_SYS_RESOURCE & 1

@@ -9,11 +9,14 @@ from typing import Any
 
 import yaml
 
+from dlmarks.catalog.versions import at_least
 from dlmarks.diagnosis import CDI_FIX
 from dlmarks.hardware.vendor import CDI_KIND
 from dlmarks.runtimes.runtime import RuntimeUnavailableError
 
 FOLDERS = (Path("/etc/cdi"), Path("/var/run/cdi"))
+# The first Podman that reads each version, by the library that its releases were built with.
+_FIRST_PODMAN = {"0.7.0": "5.1", "0.6.0": "4.9"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Specification:
     path: Path
     devices: tuple[str, ...]
     host_files: tuple[Path, ...]
+    version: str
 
 
 def read_specifications() -> list[Specification]:
@@ -32,7 +36,8 @@ def read_specifications() -> list[Specification]:
             document = yaml.safe_load(path.read_bytes())
             if document["kind"] == CDI_KIND:
                 names = tuple(str(device["name"]) for device in document["devices"])
-                found.append(Specification(path, names, tuple(_mounted_files(document))))
+                files, version = tuple(_mounted_files(document)), str(document["cdiVersion"])
+                found.append(Specification(path, names, files, version))
     return found
 
 
@@ -62,6 +67,19 @@ def require_current(specifications: Sequence[Specification], driver: str | None)
             cause=cause,
             fix=f"as root, run `nvidia-ctk cdi generate --output={in_force.path}`",
         )
+
+
+def require_readable(specifications: Sequence[Specification], podman: str) -> None:
+    """Podman passes over a specification that is too new, and then finds no GPU."""
+    in_force = specifications[-1]
+    for version, first in _FIRST_PODMAN.items():
+        if at_least(in_force.version, version) and not at_least(podman, first):
+            raise RuntimeUnavailableError(
+                f"Podman {podman} cannot read the CDI specification {in_force.path}",
+                cause=f"its cdiVersion is {in_force.version}, which needs Podman {first} or later",
+                fix="update Podman, make the file with an older NVIDIA Container Toolkit, or use "
+                "--runtime apptainer",
+            )
 
 
 def device_name(uuid: str, specifications: Sequence[Specification]) -> str:

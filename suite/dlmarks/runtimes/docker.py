@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import socket
 import sys
@@ -9,7 +10,8 @@ import tarfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +19,8 @@ from typing import Any
 
 import docker
 import requests
+from docker import auth
+from docker.credentials import StoreError
 from docker.errors import DockerException, NotFound
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig
@@ -27,20 +31,22 @@ from dlmarks.diagnosis import diagnose
 from dlmarks.errors import DlmarksError
 from dlmarks.home import is_abandoned, require_space
 from dlmarks.images.base import BaseUnavailableError
-from dlmarks.images.recipe import DIGEST_LABEL, Recipe
+from dlmarks.images.registry import repository_of
 from dlmarks.processes import Deadline, Exit, Output, kernel_oom_kills, was_oom_killed
-from dlmarks.runtimes.docker_streams import attach, forward_stdin, stream_folder
+from dlmarks.runtimes.committing import CommittingRuntime, container_name, digest_among
+from dlmarks.runtimes.docker_streams import attach, forward_stdin
 from dlmarks.runtimes.runtime import (
     HOME_FOLDER,
+    IN_FOLDER,
     OWNER_LABEL,
     SCRATCH_LABEL,
     WORK_FOLDER,
     Image,
     Launch,
     Mount,
-    Runtime,
     RuntimeUnavailableError,
     as_users_own_image,
+    pull_failure,
     registry_name,
 )
 
@@ -50,42 +56,48 @@ _TOOLKIT_FIX = "check the toolkit with `nvidia-container-cli info`, or use --run
 _DAEMON_TIMEOUT_S = 3600
 _REMOVAL_WAIT_S = 30
 _POLL_S = 0.2
+_COMMON_OPTIONS: dict[str, Any] = {
+    # As under `apptainer exec`, an image's own entry point has no say.
+    "entrypoint": [""],
+    "network_mode": "none",
+    # SELinux would deny the mounts, and relabelling would alter the user's files.
+    "security_opt": ["label=disable"],
+    # Output is read from the stream, so that a flood never reaches the daemon's disk.
+    "log_config": LogConfig(type="none"),
+    "use_config_proxy": False,
+}
 
 
 def container_options(image: Image, launch: Launch, *, rootless: bool) -> dict[str, Any]:
     mounts = [*launch.mounts(), Mount(launch.scratch / "home", HOME_FOLDER, writable=True)]
-    return {
+    return _COMMON_OPTIONS | {
         "image": image.id,
         "command": list(launch.command),
-        # As under `apptainer exec`, an image's own entry point has no say.
-        "entrypoint": [""],
         "environment": {"HOME": HOME_FOLDER, **launch.variables()},
         "working_dir": WORK_FOLDER if launch.work else HOME_FOLDER,
-        "mounts": [
-            DockerMount(mount.target, str(mount.source), "bind", read_only=not mount.writable)
-            for mount in mounts
-        ],
+        "mounts": list(map(_bind, mounts)),
         # A rootless daemon maps the container's root to the caller.
         "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
-        "network_mode": "none",
+        # One of the caller's other groups may be what opens the GPU, or the folder of a script.
+        "group_add": [] if rootless else sorted(map(str, set(os.getgroups()))),
         "device_requests": [_gpu_request(*launch.gpu_uuids)] if launch.gpu_uuid else [],
         "init": True,
         "read_only": True,
         "shm_size": "2g",
-        # SELinux would deny the mounts, and relabelling would alter the user's files.
-        "security_opt": ["label=disable"],
-        # Output is read from the stream, so that a flood never reaches the daemon's disk.
-        "log_config": LogConfig(type="none"),
-        "use_config_proxy": False,
     }
+
+
+def _bind(mount: Mount) -> DockerMount:
+    return DockerMount(mount.target, str(mount.source), "bind", read_only=not mount.writable)
 
 
 def _gpu_request(*uuids: str) -> DeviceRequest:
     return DeviceRequest(device_ids=list(uuids), capabilities=[["gpu"]])
 
 
-class Docker(Runtime):
+class Docker(CommittingRuntime):
     name = "docker"
+    namespace = "dlmarks"
     copies_in_home = 0
 
     @cached_property
@@ -131,15 +143,8 @@ class Docker(Runtime):
                 "the Docker socket is Podman's, which ignores a request for a GPU",
                 fix="use --runtime podman",
             )
-        empty = io.BytesIO()
-        tarfile.open(fileobj=empty, mode="w").close()
-        tag = uuid.uuid4().hex
-        self._client.api.import_image_from_data(empty.getvalue(), "dlmarks/probe", tag)
-        request = DeviceRequest(count=-1, capabilities=[["gpu"]])
-        options = {"command": ["/none"], "network_mode": "none", "device_requests": [request]}
         try:
-            with self._container(options | {"image": f"dlmarks/probe:{tag}"}) as container:
-                container.start()
+            self._start_nothing(device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])])
         except docker.errors.APIError as error:
             if fault := diagnose(str(error)):
                 raise RuntimeUnavailableError(
@@ -151,14 +156,38 @@ class Docker(Runtime):
                     cause=str(error.explanation),
                     fix=_TOOLKIT_FIX,
                 ) from error
+
+    def check_building(self) -> None:
+        with self.home.scratch() as scratch, _engine_errors():
+            try:
+                (scratch / "in").mkdir()
+                self._start_nothing(
+                    mounts=[_bind(Mount(scratch / "in", IN_FOLDER, writable=False))]
+                )
+            except docker.errors.APIError as error:
+                if re.search(r"mount (config|source)|error mounting", str(error)):
+                    raise BaseUnavailableError(
+                        f"the Docker daemon cannot mount folders from {self.home.root}",
+                        cause=f"{error.explanation}\nThat is usual on NFS, which shuts out root.",
+                        fix="put DLMARKS_HOME on a local disk, or use --runtime apptainer",
+                    ) from error
+
+    def _start_nothing(self, **options: Any) -> None:
+        """Always fails, for lack of a program if for nothing else."""
+        empty, tag = io.BytesIO(), uuid.uuid4().hex
+        tarfile.open(fileobj=empty, mode="w").close()
+        self._client.api.import_image_from_data(empty.getvalue(), "dlmarks/probe", tag)
+        options |= _COMMON_OPTIONS | {"image": f"dlmarks/probe:{tag}", "command": ["/none"]}
+        try:
+            with self._container(options) as container:
+                container.start()
         finally:
             self._client.images.remove(f"dlmarks/probe:{tag}", force=True)
 
-    def find(self, recipe: Recipe) -> Image | None:
+    def _inspect(self, name: str) -> tuple[str, dict[str, str]] | None:
         with _engine_errors(), suppress(NotFound):
-            found = self._client.images.get(_tag(recipe))
-            if found.labels.get(DIGEST_LABEL) == recipe.digest:
-                return Image(recipe.stack, _tag(recipe), found.id, recipe)
+            found = self._client.images.get(name)
+            return str(found.id), found.labels
         return None
 
     def adopt(self, stack: Stack, reference: str) -> Image:
@@ -167,18 +196,22 @@ class Docker(Runtime):
             self.pull(name)
             return Image(stack, name, self._client.images.get(name).id)
 
-    def pull(self, reference: str) -> None:
+    def pull(self, reference: str) -> str | None:
         try:
-            with suppress(NotFound):
-                self._client.images.get(reference)
-                return
-            self._client.images.pull(reference)
+            if not self._inspect(reference):
+                self._client.images.pull(reference, auth_config=self._credentials(reference))
+            return digest_among(self._client.images.get(reference).attrs["RepoDigests"], reference)
         except _ENGINE_ERRORS as error:
-            raise BaseUnavailableError(
-                f"Docker cannot pull {reference}",
-                cause=str(getattr(error, "explanation", None) or error),
-                fix="use --base bootstrap, or name an image of your site's registry",
-            ) from error
+            cause = str(getattr(error, "explanation", None) or error)
+            raise pull_failure("Docker", reference, cause) from error
+
+    def _credentials(self, reference: str) -> dict[str, Any]:
+        """A public image needs none, so a credential helper that is gone must not stop its pull."""
+        registry, _ = auth.resolve_repository_name(repository_of(reference))
+        with suppress(DockerException, StoreError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return dict(auth.load_config().resolve_authconfig(registry) or {})
+        return {}
 
     @property
     def storage(self) -> Path:
@@ -189,33 +222,25 @@ class Docker(Runtime):
         with suppress(OSError):  # the daemon's folder may be hidden from us
             require_space(self.storage, size, "building", fix)
 
-    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        try:
-            events = self._client.api.build(
-                fileobj=stream_folder(folder),  # type: ignore[arg-type]
-                custom_context=True,
-                tag=_tag(recipe),
-                buildargs={"BUILD_ID": f"{self._owner}-{recipe.name}"},
-                network_mode="none",
-                use_config_proxy=False,
-                rm=True,
-                forcerm=True,
-                decode=True,
-            )
-            for event in events:
-                output.write((event.get("stream") or event.get("error") or "").encode())
-        except _ENGINE_ERRORS as error:
-            output.write(f"\n{error}\n".encode())
-        finally:
-            self.discard_unfinished(recipe.name)
-        return self.find(recipe) is not None
+    def _import(self, archive: Path, tag: str) -> None:
+        with _engine_errors(), archive.open("rb") as file:
+            self._client.api.import_image_from_data(file, *tag.split(":"))
 
-    def discard_unfinished(self, recipe_name: str) -> None:
-        """The first stage is twice the image's size, and an interrupt leaves its step running."""
-        label = f"org.dlmarks.build={self._owner}-{recipe_name}"
-        with suppress(*_ENGINE_ERRORS):
-            self._remove_containers(label)
-            self._client.images.prune(filters={"dangling": True, "label": label})
+    def _run_and_commit(
+        self,
+        base: str,
+        command: Sequence[str],
+        mount: Mount,
+        settings: list[str],
+        tag: str,
+        output: Output,
+    ) -> bool:
+        options = _COMMON_OPTIONS | {"image": base, "command": command, "user": "0:0"}
+        options |= {"mounts": [_bind(mount)], "labels": self._labels_of(mount.source)}
+        with _engine_errors(), self._container(options) as container:
+            if is_installed := self._follow(container, output, Deadline(None)).ok:
+                container.commit(*tag.split(":"), changes=settings)
+        return is_installed
 
     def _remove_containers(self, label: str) -> None:
         """Waits for those that the daemon is removing already, since they pin their images."""
@@ -240,7 +265,7 @@ class Docker(Runtime):
         with _engine_errors():
             rootless = "name=rootless" in self._info.get("SecurityOptions", [])
             options = container_options(image, launch, rootless=rootless)
-            options["labels"] = {OWNER_LABEL: self._owner, SCRATCH_LABEL: str(launch.scratch)}
+            options["labels"] = self._labels_of(launch.scratch)
             options["stdin_open"] = output is None
             with self._container(options) as container:
                 return self._follow(container, output, Deadline(launch.timeout_s, launch.stop))
@@ -283,17 +308,12 @@ class Docker(Runtime):
 
     @contextmanager
     def _container(self, options: dict[str, Any]) -> Iterator[Container]:
-        # Named beforehand, so that it is removed even if an interrupt swallows the reply.
-        name = f"dlmarks-{uuid.uuid4().hex[:12]}"
+        name = container_name()
         try:
             yield self._client.containers.create(name=name, **options)
         finally:
             with suppress(*_ENGINE_ERRORS):
                 self._client.api.remove_container(name, force=True)
-
-
-def _tag(recipe: Recipe) -> str:
-    return f"dlmarks/{recipe.stack.name}:{recipe.tag}"
 
 
 @contextmanager

@@ -1,33 +1,14 @@
-"""Bytes to and from the Docker daemon: a build context, and a container's standard streams."""
+"""A Docker container's standard streams."""
 
 import os
 import socket
-import tarfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from docker.models.containers import Container
 from docker.utils.socket import STDERR, frames_iter
-
-
-def stream_folder(folder: Path) -> Iterator[bytes]:
-    """A tar of the folder's files. The SDK's own would write gigabytes to the system's /tmp."""
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        status = path.stat()
-        member = tarfile.TarInfo(str(path.relative_to(folder)))
-        member.size = status.st_size
-        member.mode = 0o755 if status.st_mode & 0o100 else 0o644
-        yield member.tobuf()
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                yield chunk
-        # An empty chunk would end the HTTP body.
-        if padding := -member.size % tarfile.BLOCKSIZE:
-            yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 @contextmanager

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dlmarks.catalog.lock import GLIBC
 from dlmarks.catalog.versions import at_least
-from dlmarks.files import remove_tree, write_atomically
+from dlmarks.files import remove_tree
 from dlmarks.images.recipe import Recipe
 from dlmarks.processes import Command, Exit, Output, run_captured
 from dlmarks.runtimes.runtime import Image, Launch, Runtime, RuntimeUnavailableError, run_launch
+from dlmarks.runtimes.seals import TREE_SEAL, is_tree_whole, seal_tree
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-_FINISHED_MARK = "dlmarks-recipe"
 
 
 def link_driver_libraries(folder: Path) -> Path | None:
@@ -44,26 +44,28 @@ class Native(Runtime):
 
     def find(self, recipe: Recipe) -> Image | None:
         prefix = self._prefix(recipe.name)
-        mark = prefix / _FINISHED_MARK
-        if mark.is_file() and mark.read_text(encoding="utf-8") == recipe.digest:
+        if is_tree_whole(prefix):
             return Image(recipe.stack, str(prefix), recipe.digest, recipe)
+        if (prefix / TREE_SEAL).exists():
+            self._report_damage(prefix)
         return None
 
-    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        # An environment cannot be moved, so it is built in place and marked when whole.
+    def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
+        # An environment cannot be moved, so it is built in place and sealed when whole.
         prefix = self._prefix(recipe.name)
+        (prefix / TREE_SEAL).unlink(missing_ok=True)
         remove_tree(prefix)
         prefix.parent.mkdir(parents=True, exist_ok=True)
         try:
-            command = Command(["sh", folder / "install.sh", prefix], {"PATH": _SYSTEM_PATH})
-            if run_captured(command, output).ok:
-                write_atomically(prefix / _FINISHED_MARK, recipe.digest)
+            command = Command(["sh", scratch / "in/install.sh", prefix], {"PATH": _SYSTEM_PATH})
+            if is_built := run_captured(command, output).ok:
+                seal_tree(prefix)
         finally:
             self.discard_unfinished(recipe.name)
-        return self.find(recipe) is not None
+        return is_built
 
     def discard_unfinished(self, recipe_name: str) -> None:
-        if not (self._prefix(recipe_name) / _FINISHED_MARK).exists():
+        if not (self._prefix(recipe_name) / TREE_SEAL).exists():
             remove_tree(self._prefix(recipe_name))
 
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:

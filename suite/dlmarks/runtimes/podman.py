@@ -4,9 +4,8 @@ import json
 import os
 import shutil
 import subprocess
-import sys
-import uuid
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,10 @@ from dlmarks.hardware.privileges import has_subordinate_ids
 from dlmarks.hardware.vendor import survey_gpus
 from dlmarks.home import is_abandoned, require_space
 from dlmarks.images.base import BaseUnavailableError
-from dlmarks.images.recipe import DIGEST_LABEL, Recipe
+from dlmarks.images.registry import is_on_loopback
 from dlmarks.processes import Command, Exit, Output, run_captured
-from dlmarks.runtimes import build_reaper, cdi
+from dlmarks.runtimes import cdi
+from dlmarks.runtimes.committing import CommittingRuntime, container_name, digest_among
 from dlmarks.runtimes.runtime import (
     HOME_FOLDER,
     OWNER_LABEL,
@@ -29,10 +29,10 @@ from dlmarks.runtimes.runtime import (
     Image,
     Launch,
     Mount,
-    Runtime,
     RuntimeUnavailableError,
     as_users_own_image,
     borrow_host_programs,
+    pull_failure,
     registry_name,
     run_launch,
     user_name,
@@ -40,14 +40,17 @@ from dlmarks.runtimes.runtime import (
 
 _FIRST_WITH_CDI = "4.1"
 _QUERY_TIMEOUT_S = 300
+_COMMON_OPTIONS = (
+    *("--network=none", "--pull=never", "--entrypoint="),
+    # Podman would pass on the proxy settings, and keep a copy of all output.
+    *("--http-proxy=false", "--log-driver=none"),
+    # SELinux would deny the mounts, and relabelling would alter the user's files.
+    "--security-opt=label=disable",
+)
 
 
 def run_arguments(image: Image, launch: Launch, *, rootless: bool, device: str | None) -> list[str]:
-    arguments = ["--network=none", "--read-only", "--shm-size=2g", "--pull=never", "--entrypoint="]
-    # Podman would pass on the proxy settings, and keep a copy of all output.
-    arguments += ["--http-proxy=false", "--log-driver=none"]
-    # SELinux would deny the mounts, and relabelling would alter the user's files.
-    arguments += ["--security-opt=label=disable"]
+    arguments = [*_COMMON_OPTIONS, "--read-only", "--shm-size=2g"]
     # Without root, the container's root is the caller, whose groups may be what opens the GPU.
     arguments += ["--user=0:0" if rootless else f"--user={os.getuid()}:{os.getgid()}"]
     arguments += ["--annotation=run.oci.keep_original_groups=1"] if rootless and device else []
@@ -69,9 +72,10 @@ def cdi_devices(launch: Launch) -> str | None:
     return ",".join(dict.fromkeys(names)) or None
 
 
-class Podman(Runtime):
+class Podman(CommittingRuntime):
     name = "podman"
-    # A build stages its layers in TMPDIR.
+    namespace = "localhost/dlmarks"
+    # A commit stages its layer in TMPDIR.
     copies_in_home = 1
 
     @cached_property
@@ -105,6 +109,7 @@ class Podman(Runtime):
             )
         if needs_gpu:
             cdi.require_current(cdi.read_specifications(), survey_gpus().driver)
+            cdi.require_readable(cdi.read_specifications(), version.partition("-")[0])
         return f"Podman {version}"
 
     def _check_starting(self) -> None:
@@ -126,30 +131,28 @@ class Podman(Runtime):
                 "Podman cannot build without root here", cause=fault.cause, fix=fault.fix
             )
 
-    def find(self, recipe: Recipe) -> Image | None:
-        done = self._ask("image", "inspect", _tag(recipe))
-        for found in json.loads(done.stdout) if done.returncode == 0 else ():
-            if (found.get("Labels") or {}).get(DIGEST_LABEL) == recipe.digest:
-                return Image(recipe.stack, _tag(recipe), f"sha256:{found['Id']}", recipe)
-        return None
+    def _inspect(self, name: str) -> tuple[str, dict[str, str]] | None:
+        found = self._facts_of(name)
+        return (f"sha256:{found['Id']}", found.get("Labels") or {}) if found else None
+
+    def _facts_of(self, name: str) -> dict[str, Any]:
+        done = self._ask("image", "inspect", name)
+        return dict(json.loads(done.stdout)[0]) if done.returncode == 0 else {}
 
     def adopt(self, stack: Stack, reference: str) -> Image:
         name = registry_name(reference, "Podman")
         with as_users_own_image():
             self.pull(name)
-        found = self._ask("image", "inspect", "--format={{.Id}}", name).stdout.strip()
-        return Image(stack, name, f"sha256:{found}")
+        return Image(stack, name, f"sha256:{self._facts_of(name)['Id']}")
 
-    def pull(self, reference: str) -> None:
-        output = Output()
-        is_here = self._ask("image", "exists", reference).returncode == 0
-        command = self._command("pull", reference, temporary=self.home.folder("tmp"))
-        if not is_here and not run_captured(command, output).ok:
-            raise BaseUnavailableError(
-                f"Podman cannot pull {reference}",
-                cause=output.last_lines(),
-                fix="use --base bootstrap, or name an image of your site's registry",
-            )
+    def pull(self, reference: str) -> str | None:
+        output, plain = Output(), ["--tls-verify=false"] if is_on_loopback(reference) else []
+        command = self._command("pull", *plain, reference, temporary=self.home.folder("tmp"))
+        if not self._facts_of(reference) and not run_captured(command, output).ok:
+            raise pull_failure("Podman", reference, output.last_lines())
+        digests = self._facts_of(reference).get("RepoDigests") or ()
+        # Podman gives an image that was built here a digest too, which no registry knows.
+        return digest_among([d for d in digests if not d.startswith("localhost/")], reference)
 
     @property
     def storage(self) -> Path:
@@ -159,30 +162,33 @@ class Podman(Runtime):
         fix = "remove images with `podman image prune --all`, or move graphroot in storage.conf"
         require_space(self.storage, size, "building", fix)
 
-    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        arguments = [
-            *("build", "--layers=false", "--force-rm", "--network=none", "--http-proxy=false"),
-            f"--build-arg=BUILD_ID={self._owner}-{recipe.name}",
-            f"--tag={_tag(recipe)}",
-            str(folder),
-        ]
-        reaper = [sys.executable, "-I", build_reaper.__file__, f"{self._owner}-{recipe.name}"]
-        try:
-            with subprocess.Popen(reaper, stdin=subprocess.PIPE, start_new_session=True):
-                run_captured(self._command(*arguments, temporary=folder.parent), output)
-        finally:
-            self.discard_unfinished(recipe.name)
-        return self.find(recipe) is not None
+    def _import(self, archive: Path, tag: str) -> None:
+        # By its name alone, since Podman reads a colon in a path as a tag.
+        command = self._command("import", archive.name, tag, temporary=archive.parent)
+        output = Output()
+        if not run_captured(replace(command, folder=archive.parent), output).ok:
+            raise output.failure("Podman cannot import the base", self.home.log("base"))
 
-    def discard_unfinished(self, recipe_name: str) -> None:
-        build_id = f"{self._owner}-{recipe_name}"
-        # A stopped build's container holds gigabytes, and only its own file shows whose it is.
-        for state in self.storage.glob("*-containers/*/userdata/buildah.json"):
-            with suppress(OSError):
-                if build_id.encode() in state.read_bytes():
-                    self._ask("rm", "--force", state.parents[1].name)
-        label = f"org.dlmarks.build={build_id}"
-        self._ask("image", "prune", "--force", f"--filter=label={label}")
+    def _run_and_commit(
+        self,
+        base: str,
+        command: Sequence[str],
+        mount: Mount,
+        settings: list[str],
+        tag: str,
+        output: Output,
+    ) -> bool:
+        name = container_name()
+        install = ["run", f"--name={name}", *_COMMON_OPTIONS, *self._label_options(mount.source)]
+        install += ["--user=0:0", f"--mount={mount.as_option()}", base, *command]
+        commit = ["commit", *(f"--change={line}" for line in settings), name, tag]
+        try:
+            return (
+                run_captured(self._command(*install), output).ok
+                and run_captured(self._command(*commit, temporary=mount.source), output).ok
+            )
+        finally:
+            self._remove(name)
 
     def sweep(self) -> None:
         done = self._ask(
@@ -193,11 +199,10 @@ class Podman(Runtime):
                 self._remove(found["Id"])
 
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
-        name = f"dlmarks-{uuid.uuid4().hex[:12]}"
+        name = container_name()
         arguments = [
             *("run", f"--name={name}", *([] if output else ["--interactive"])),
-            f"--label={OWNER_LABEL}={self._owner}",
-            f"--label={SCRATCH_LABEL}={launch.scratch}",
+            *self._label_options(launch.scratch),
             *run_arguments(
                 image,
                 launch,
@@ -210,6 +215,9 @@ class Podman(Runtime):
         finally:
             # A container outlives the podman that started it.
             self._remove(name)
+
+    def _label_options(self, scratch: Path) -> list[str]:
+        return [f"--label={name}={value}" for name, value in self._labels_of(scratch).items()]
 
     def _remove(self, container: str) -> None:
         self._ask("kill", container)
@@ -251,7 +259,3 @@ def _unavailable(seen: str, complaint: str) -> RuntimeUnavailableError:
     fault = diagnose(complaint)
     fix = fault.fix if fault else "show this to your administrator, or use --runtime apptainer"
     return RuntimeUnavailableError(seen, cause=complaint.strip().rpartition("\n")[2], fix=fix)
-
-
-def _tag(recipe: Recipe) -> str:
-    return f"localhost/dlmarks/{recipe.stack.name}:{recipe.tag}"

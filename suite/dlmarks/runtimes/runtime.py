@@ -23,6 +23,7 @@ from dlmarks.images.recipe import Recipe
 from dlmarks.processes import Command, Exit, Output, run_attached, run_captured
 from dlmarks.progress import Progress
 
+IN_FOLDER = "/dlmarks/in"
 HOME_FOLDER = "/dlmarks/home"
 WORK_FOLDER = "/work"
 # Within a mount of ours, so that no image needs a mount point for it.
@@ -46,6 +47,8 @@ class Image:
     reference: str
     id: str | None = None
     recipe: Recipe | None = None
+    # Of the base that it was built on, where that is known.
+    base_digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class Launch:
 
     def mounts(self) -> list[Mount]:
         return [
-            Mount(self.scratch / "in", "/dlmarks/in", writable=False),
+            Mount(self.scratch / "in", IN_FOLDER, writable=False),
             Mount(self.scratch / "out", "/dlmarks/out", writable=True),
             Mount(self.scratch / "tmp", "/tmp", writable=True),
             *self._caches(),
@@ -121,6 +124,11 @@ def run_launch(command: Command, launch: Launch, output: Output | None) -> Exit:
     if output:
         return run_captured(command, output, launch.timeout_s, launch.stop)
     return run_attached(command)
+
+
+def pull_failure(engine: str, reference: str, cause: str) -> BaseUnavailableError:
+    fix = "set DLMARKS_REGISTRY to your site's mirror of Docker Hub, or use --base bootstrap"
+    return BaseUnavailableError(f"{engine} cannot pull {reference}", cause=cause, fix=fix)
 
 
 def registry_name(reference: str, engine: str) -> str:
@@ -165,6 +173,12 @@ class Runtime(ABC):
     def __init__(self, home: Home, progress: Progress) -> None:
         self.home = home
         self.progress = progress
+        self._damaged: set[Path] = set()
+
+    def _report_damage(self, what: Path) -> None:
+        if what not in self._damaged:
+            self._damaged.add(what)
+            self.progress.notice(f"{what} has changed since it was made, so it is made again.")
 
     @property
     def _owner(self) -> str:
@@ -176,14 +190,19 @@ class Runtime(ABC):
 
     @abstractmethod
     def find(self, recipe: Recipe) -> Image | None:
-        """The finished image, if there is one. Touches no network."""
+        """The finished image, if there is one and it is undamaged. Touches no network."""
 
     def check_building(self) -> None:  # noqa: B027
         """Raises BaseUnavailableError if this engine can run images here but not build them."""
 
+    def describe(self) -> str:
+        """The words after "it works". Checks as `check_building` does, but installs nothing."""
+        self.check_building()
+        return ""
+
     @abstractmethod
-    def build(self, recipe: Recipe, folder: Path, output: Output) -> bool:
-        """Builds from a folder with the recipe and its packages. Only a whole image is found."""
+    def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
+        """Builds from the recipe and its packages in `scratch`/in. Only a whole image is found."""
 
     def prepared(self, launch: Launch) -> Launch:
         """With its folders, and on a GPU with the driver's cache, which an empty home lacks."""
@@ -209,8 +228,9 @@ class Runtime(ABC):
     def cuts_network(self, image: Image) -> bool:
         return self.is_container
 
-    def pull(self, reference: str) -> None:  # noqa: B027
-        """Makes a registry image available, or raises BaseUnavailableError."""
+    def pull(self, reference: str) -> str | None:
+        """Gets a registry image, or raises BaseUnavailableError. Returns its digest if known."""
+        raise NotImplementedError
 
     @property
     def storage(self) -> Path | None:

@@ -4,8 +4,6 @@ ADD base.tar /
 
 # Packages and mirror settings stay behind in this stage.
 FROM base AS build
-ARG BUILD_ID=manual
-LABEL org.dlmarks.build=$BUILD_ID
 COPY install.sh /opt/dlmarks-build/install.sh
 COPY conda.txt /opt/dlmarks-build/conda.txt
 COPY wheels.txt /opt/dlmarks-build/wheels.txt
@@ -14,7 +12,7 @@ RUN sh /opt/dlmarks-build/install.sh /opt/stack
 
 FROM base
 COPY --from=build /opt/stack /opt/stack
-RUN mkdir -p /dlmarks/in /dlmarks/out /dlmarks/home /work
+RUN mkdir -p /dlmarks/in /dlmarks/out /dlmarks/home /work && { /sbin/ldconfig || true; }
 ENV PATH="/opt/stack/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENV LANG="C.UTF-8"
 ENV PYTHONNOUSERSITE="1"

@@ -1,0 +1,33 @@
+"""Locks between dlmarks processes, also on file systems that have no `flock`."""
+
+import fcntl
+import tempfile
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, SoftFileLease
+
+_has_flock_by_device: dict[int, bool] = {}
+
+
+def lock_on(path: Path, *, blocking: bool = True) -> BaseFileLock:
+    """Without `flock` it is a lease: a file beside `path`, which its holder keeps fresh.
+
+    A killed holder's lease is taken over at once on its own host, and on another after a wait.
+    """
+    if has_flock(path.parent):
+        return FileLock(path, blocking=blocking)
+    path.touch()
+    return SoftFileLease(path.with_name(f"{path.name}.lease"), blocking=blocking)
+
+
+def has_flock(folder: Path) -> bool:
+    """NFS without its lock service, Lustre without the mount option and Cray's DVS have none."""
+    device = folder.stat().st_dev
+    if device not in _has_flock_by_device:
+        with tempfile.NamedTemporaryFile(prefix=".", dir=folder) as trial:
+            try:
+                fcntl.flock(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _has_flock_by_device[device] = True
+            except OSError:
+                _has_flock_by_device[device] = False
+    return _has_flock_by_device[device]
