@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 # The tests pull only from a registry of their own, with no credentials, and never use a GPU.
 _DOCKER_CONFIG = tempfile.TemporaryDirectory()
+Path(_DOCKER_CONFIG.name, "config.json").write_text("{}")
 os.environ["DOCKER_CONFIG"] = _DOCKER_CONFIG.name
 os.environ.pop("DLMARKS_REGISTRY", None)
 os.environ["DLMARKS_BASE"] = "bootstrap"
@@ -68,7 +69,7 @@ def working_runtime(name):
     try:
         runtime.check(needs_gpu=False)
     except RuntimeUnavailableError as error:
-        unavailable(error.seen)
+        unavailable(str(error))
     has_base = shutil.which("mmdebstrap") or any((home.root / "bases").glob("*.tar"))
     if runtime.is_container and not has_base:
         unavailable("mmdebstrap is not installed")

@@ -104,7 +104,7 @@ def test_where_nothing_can_build_nothing_is_downloaded(user):
     site = program(site_that_only_runs(user), "unshare", NO_USER_NAMESPACES)
     error = dlmarks(user, "run", *QUICK, "--runtime", "singularity", path=[site], status=2).stderr
     assert all(words in error for words in ("fake root", "dlmarks load", "--runtime native"))
-    assert not {"packages", "bases", "tools"} & set(os.listdir(user.folder / "cache"))
+    assert not {"packages", "bases", "tools"} & {path.name for path in user.folder.glob("cache/*")}
 
 
 def test_rootless_podman_verifies_a_run(user):

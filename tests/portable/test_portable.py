@@ -51,7 +51,16 @@ def test_an_ordinary_user_installs_apptainer_and_it_is_found(user):
 def test_a_self_contained_sif_writes_results_by_itself(apptainer, folder, namespaces):
     dlmarks("bundle", *BRIEF, "--framework", "jax", "--out", folder / "x.sif")
     (work := folder / "work").mkdir()
-    command = [apptainer.program.path, "run", "--nv", "--bind", work, folder / "x.sif", "--gpu", "cpu"]
+    command = [
+        apptainer.program.path,
+        "run",
+        "--nv",
+        "--bind",
+        work,
+        folder / "x.sif",
+        "--gpu",
+        "cpu",
+    ]
     done = run([*namespaces, *command], cwd=work, env=apptainer.program.environment(folder))
     assert "1 of 1 cell verified" in done.stdout
     assert statuses(next(work.glob("results/*"))) == [("verified", "apptainer", JAX.name)]

@@ -49,7 +49,9 @@ def test_new_bytecode_and_times_do_no_harm_but_another_path_does(tree):
     assert not seals.is_tree_whole(Path(shutil.copytree(tree, tree.with_name("copy"))))
 
 
-@pytest.mark.parametrize(("content", "is_whole"), [(b"image", True), (b"ima", False), (b"IMAGE", False)])
+@pytest.mark.parametrize(
+    ("content", "is_whole"), [(b"image", True), (b"ima", False), (b"IMAGE", False)]
+)
 def test_a_sif_is_found_only_with_the_content_that_was_built(folder, capsys, content, is_whole):
     runtime, recipe = Apptainer(Home(folder), Progress()), render(JAX, base.BOOTSTRAP)
     (folder / "draft").write_bytes(b"image")
@@ -73,11 +75,18 @@ def test_a_base_that_was_cut_short_is_made_again(folder, monkeypatch, kept):
     path = base.base_archive(base.BOOTSTRAP, Home(folder), Progress())
     whole = path.read_bytes()
     os.truncate(path, kept)
-    assert len(base.base_archive(base.BOOTSTRAP, Home(folder), Progress()).read_bytes()) == len(whole)
+    assert len(base.base_archive(base.BOOTSTRAP, Home(folder), Progress()).read_bytes()) == len(
+        whole
+    )
 
 
 def test_what_frameworks_call_themselves_is_their_packages_release():
-    same = [("2.13.0+cpu", "2.13.0"), ("1.0.0", "1.0"), ("2.7", "2.7.post2"), ("2.7.1+cu126", "2.7.1")]
+    same = [
+        ("2.13.0+cpu", "2.13.0"),
+        ("1.0.0", "1.0"),
+        ("2.7", "2.7.post2"),
+        ("2.7.1+cu126", "2.7.1"),
+    ]
     assert all(is_same_release(*pair) for pair in same)
     assert not any(is_same_release(*pair) for pair in [("0.10.2", "0.12.1"), ("2.7.1", "2.7")])
 
@@ -93,12 +102,12 @@ def test_a_changed_environment_fails_its_case_or_is_built_again(folder):
 
     # Every file keeps its size, so only what is loaded gives this away.
     version = site / "jax/version.py"
-    version.write_text(version.read_text().replace("0.12.1", "0.12.9"))
+    version.write_text(version.read_text().replace("0.12.1", "0.12.0"))
     shutil.rmtree(site / "jax/__pycache__")
     dlmarks("run", *words, "--out", "other", status=1, **options)
     (record,) = (json.loads(path.read_text()) for path in folder.glob("other/cases/*/*.json"))
     assert (record["status"], record["step"]) == ("failed", None)
-    assert record["reason"] == "jax 0.12.9 was loaded, and the lock has 0.12.1"
+    assert record["reason"] == "jax 0.12.0 was loaded, and the lock has 0.12.1"
 
     shutil.rmtree(site / "jaxlib")
     assert "so it is made again" in dlmarks("run", *words, "--out", "healed", **options).stderr

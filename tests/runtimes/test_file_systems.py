@@ -1,15 +1,10 @@
 """Shared file systems: no locks, limits on files, and a daemon that is shut out."""
 
-import re, shutil
-from dlmarks.catalog.lookup import find_stack
-from dlmarks.checks import doctor
-from dlmarks.cli.main import invoke
-from dlmarks.progress import Progress
-from dlmarks.runtimes.native import Native
-from support import dlmarks
 import errno
 import fcntl
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,11 +12,16 @@ from pathlib import Path
 import pytest
 
 from dlmarks import locks, storage
+from dlmarks.catalog.lookup import find_stack
+from dlmarks.checks import doctor
+from dlmarks.cli.main import invoke
 from dlmarks.errors import DlmarksError
 from dlmarks.home import Home, is_abandoned
+from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.results.run_folder import RunFolder
-from support import BRIEF, cells_of, command_line, run
+from dlmarks.runtimes.native import Native
+from support import BRIEF, cells_of, command_line, dlmarks, run
 
 # NFS with no lock service, a file system that never had locks, Lustre, and Cray's DVS.
 NO_LOCKS = [errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS, 524]
@@ -55,7 +55,10 @@ def test_without_flock_a_living_holder_is_respected_and_a_killed_one_is_not(no_l
         try:
             scratch = Path(holder.stdout.readline().strip())
             assert not is_abandoned(scratch)
-            with pytest.raises(DlmarksError, match="another"), RunFolder(folder / "run").exclusive():
+            with (
+                pytest.raises(DlmarksError, match="another"),
+                RunFolder(folder / "run").exclusive(),
+            ):
                 pass
         finally:
             holder.kill()
@@ -81,7 +84,9 @@ def test_doctor_tells_of_a_shared_file_system_without_flock(no_locks, folder, mo
 
 def test_on_a_shared_file_system_a_build_says_what_it_takes(folder, monkeypatch, capsys):
     monkeypatch.setattr(storage, "file_system_of", lambda _: "nfs4")
-    ImageStore(Native(Home(folder), Progress()), "", [])._require_space([find_stack("jax-0.12-cpu")])
+    ImageStore(Native(Home(folder), Progress()), "", [])._require_space(
+        [find_stack("jax-0.12-cpu")]
+    )
     assert re.search(r"takes up to [\d.]+ [MG]B and \d\d,\d{3} files", capsys.readouterr().err)
 
 
@@ -93,7 +98,9 @@ def in_a_small_file_system(namespaces, folder, limits, script, *arguments, **opt
 def test_too_few_inodes_are_found_before_any_download(namespaces, folder):
     command = command_line("build", "--runtime=native", "--framework=jax")
     script = 'DLMARKS_HOME=$0 "$@"; status=$?; ls "$0"; exit $status'
-    done = in_a_small_file_system(namespaces, folder, "size=9g,nr_inodes=500", script, *command, status=2)
+    done = in_a_small_file_system(
+        namespaces, folder, "size=9g,nr_inodes=500", script, *command, status=2
+    )
     assert re.search(r"makes about [\d,]+ files in .* which has room for 4\d\d", done.stderr)
     assert "packages" not in done.stdout
 
@@ -105,7 +112,9 @@ def test_a_run_that_runs_out_of_inodes_keeps_what_it_has_and_goes_on_later(names
     words = ("run", *BRIEF, "--runtime=native", "--framework=jax", "--repeats=3", "--out")
     dlmarks("build", "--runtime=native", "--framework=jax")
     script = '"$@" "$0/run"; status=$?; cp -R "$0/run" "$0/.."; exit $status'
-    done = in_a_small_file_system(namespaces, small, "nr_inodes=18", script, *command_line(*words), status=2)
+    done = in_a_small_file_system(
+        namespaces, small, "nr_inodes=18", script, *command_line(*words), status=2
+    )
     assert "No space left on device" in done.stderr
     assert "Traceback" not in done.stderr
     kept = {path: path.read_bytes() for path in tmp_path.glob("run/cases/*/*.json")}

@@ -1,7 +1,5 @@
 """Fetching, building and starting images, for real."""
 
-import zipfile
-from dlmarks.images.recipe import BASE_LABEL
 import hashlib
 import json
 import os
@@ -12,6 +10,7 @@ import socket
 import subprocess
 import tarfile
 import threading
+import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -25,6 +24,7 @@ from dlmarks.errors import DlmarksError
 from dlmarks.home import Home
 from dlmarks.images import packages
 from dlmarks.images.base import BOOTSTRAP, BaseUnavailableError, base_archive, candidate_bases
+from dlmarks.images.recipe import BASE_LABEL
 from dlmarks.processes import Output
 from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ImageStore
@@ -289,7 +289,9 @@ def test_a_rendered_folder_builds_with_plain_apptainer(apptainer, tmp_path):
     options = {"cwd": tmp_path / JAX.name, "env": apptainer.program.environment(tmp_path)}
     run([apptainer.program.path, "build", "--sandbox", "image", "Singularity.def"], **options)
     script = "import jax; print(jax.__version__)"
-    assert run([apptainer.program.path, "run", "image", "-c", script], **options).stdout == "0.12.1\n"
+    assert (
+        run([apptainer.program.path, "run", "image", "-c", script], **options).stdout == "0.12.1\n"
+    )
     shutil.rmtree(tmp_path / JAX.name)
 
 

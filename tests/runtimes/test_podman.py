@@ -1,12 +1,12 @@
 """Podman's way to a GPU. What all runtimes share is tested with the others."""
 
-from dlmarks.catalog.versions import at_least
 import json
 import sys
 
 import pytest
 
 from dlmarks.catalog.lookup import find_stack
+from dlmarks.catalog.versions import at_least
 from dlmarks.hardware.vendor import CDI_KIND
 from dlmarks.images.base import BOOTSTRAP
 from dlmarks.provisioning.image_store import ImageStore
@@ -58,7 +58,9 @@ def test_a_missing_or_stale_specification_is_found_before_building(tmp_path, mon
 @pytest.mark.parametrize(
     ("version", "too_old", "enough"), [("0.7.0", "4.9.3", "5.1.0"), ("0.6.0", "4.3.1", "4.9.3")]
 )
-def test_a_specification_that_is_too_new_is_found_before_building(library, version, too_old, enough):
+def test_a_specification_that_is_too_new_is_found_before_building(
+    library, version, too_old, enough
+):
     found = [cdi.Specification(library, ("all",), (), version)]
     cdi.require_readable(found, enough)
     with pytest.raises(RuntimeUnavailableError, match=f"(?s)Podman {too_old}.*is {version}"):

@@ -35,7 +35,9 @@ class Registry:
         }
         (folder / "registry.yml").write_text(json.dumps(settings))
         command = ["docker-registry", "serve", folder / "registry.yml"]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+        )
         wait_until(self._answers, self.process, limit_s=30)
 
     def _answers(self):
@@ -137,7 +139,9 @@ def test_the_default_base_is_pulled_recorded_reproduced_and_done_without(runtime
 
 
 @pytest.mark.engines
-def test_a_credential_helper_that_is_gone_does_not_stop_a_pull(docker, mirror, tmp_path, monkeypatch):
+def test_a_credential_helper_that_is_gone_does_not_stop_a_pull(
+    docker, mirror, tmp_path, monkeypatch
+):
     digest = mirror.push("first")
     (tmp_path / "config.json").write_text('{"credsStore": "gone"}')
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
@@ -175,7 +179,11 @@ def test_a_registry_that_wants_a_token_tells_its_digest(monkeypatch):
             self.send_response((200 if is_there else 404) if is_known else 401)
             terms = f'realm="http://{address}/token",service="hub",scope="repository:a:pull"'
             self.send_header(
-                *(("Docker-Content-Digest", DIGEST) if is_known else ("WWW-Authenticate", f"Bearer {terms}"))
+                *(
+                    ("Docker-Content-Digest", DIGEST)
+                    if is_known
+                    else ("WWW-Authenticate", f"Bearer {terms}")
+                )
             )
             self.end_headers()
 

@@ -41,5 +41,7 @@ Version = Annotated[str, AfterValidator(_checked)]
 
 def is_same_release(first: str, second: str) -> bool:
     """A framework may call itself 2.13.0+cpu or 1.0.0, where its package is 2.13.0 or 1.0."""
-    one, other = ([pep440.Version(v.base_version) for v in versions_in(t)[:1]] for t in (first, second))
+    one, other = (
+        [pep440.Version(v.base_version) for v in versions_in(t)[:1]] for t in (first, second)
+    )
     return one == other

@@ -1,14 +1,14 @@
 """Answers that cannot be true: times that are too good, and versions that are not the lock's."""
 
-from dlmarks.catalog.versions import is_same_release
-from dlmarks.runtimes.runtime import Image
 import math
 import statistics
 
+from dlmarks.catalog.versions import is_same_release
 from dlmarks.hardware.link import most_carried
 from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
 from dlmarks.results.records import FORWARD_PASSES, Telemetry
+from dlmarks.runtimes.runtime import Image
 from dlmarks.worker.messages import drop_times
 
 # Winograd and FFT convolutions do fewer operations than are counted, so the peak itself can be
@@ -75,7 +75,7 @@ def _bytes_copied(case: Case) -> float:
 
 
 def with_version_checked(answer: Answer, image: Image) -> Answer:
-    """The worker's answer, or a failure with no times if it would be published as another version."""
+    """The worker's answer, or a failure with no times if its version is not the lock's."""
     loaded = answer.get("libraries", {}).get("framework")
     if not (loaded and image.recipe):
         return answer

@@ -27,7 +27,6 @@ from dlmarks.runtimes.runtime import (
     Mount,
     Runtime,
     RuntimeUnavailableError,
-    borrow_host_programs,
     pull_failure,
     run_launch,
 )
@@ -39,7 +38,7 @@ from dlmarks.runtimes.seals import (
     seal_sif,
     seal_tree,
 )
-from dlmarks.runtimes.sif_builder import SifBuilder
+from dlmarks.runtimes.sif_builder import SifBuilder, borrowed_root
 from dlmarks.runtimes.sif_program import PROBE_TIMEOUT_S, Program, installed_programs
 
 _UNPACKING = "temporary sandbox"
@@ -143,7 +142,7 @@ class Apptainer(Runtime):
     def check(self, *, needs_gpu: bool) -> str:
         """Starts the host's own `cat` in an empty container, which needs no image."""
         with self.home.scratch() as scratch:
-            binds = [f"--bind={folder}" for folder in borrow_host_programs(scratch / "root")]
+            binds = ["--no-home", "--pwd=/", *borrowed_root(scratch / "root")]
             output = Output()
             arguments = ["exec", "--containall", *binds, "root", "/bin/cat", "/proc/self/uid_map"]
             ending = run_captured(self.program.command(arguments, scratch), output, PROBE_TIMEOUT_S)
@@ -271,21 +270,25 @@ class Apptainer(Runtime):
             title = f"Unpacking {sif.name}, because it cannot be mounted here"
             with self.progress.task(title), self.home.scratch() as scratch:
                 output = Output()
-                if not run_captured(self._unpacking(sif, scratch), output).ok:
+                if not self._unpack(sif, scratch, output):
                     raise output.failure(f"cannot unpack {sif}", self.home.log(folder.name))
                 (scratch / "unpacked").rename(folder)
                 seal_tree(folder)
         return folder
 
-    def _unpacking(self, sif: Path, scratch: Path) -> Command:
-        """Apptainer cannot start an unsquashfs whose libraries have a space in their path."""
-        beside = self.program.path.resolve().with_name("unsquashfs")
-        if " " in str(beside) and beside.exists():
-            parts = self.program.ask("sif", "list", str(sif))
-            if system := re.search(r"(\d+)-\d+ *\|FS \(Squashfs/\*System", parts):
-                options = ["-no-progress", "-no-xattrs", "-offset", system[1], "-dest", "unpacked"]
-                return Command([str(beside), *options, str(sif)], dict(os.environ), scratch)
-        return self.program.command(["build", "--sandbox", "unpacked", str(sif)], scratch)
+    def _unpack(self, sif: Path, scratch: Path, output: Output) -> bool:
+        """The engine comes second: it fails to start an unsquashfs from an unusual folder."""
+        unsquashfs, parts = (
+            self.program.helper("unsquashfs"),
+            self.program.ask("sif", "list", str(sif)),
+        )
+        if unsquashfs and (system := re.search(r"(\d+)-\d+ *\|FS \(Squashfs/\*System", parts)):
+            options = ["-no-progress", "-no-xattrs", "-offset", system[1], "-dest", "unpacked"]
+            if run_captured(Command([unsquashfs, *options, sif], folder=scratch), output).ok:
+                return True
+            remove_tree(scratch / "unpacked")
+        arguments = ["build", "--sandbox", "unpacked", str(sif)]
+        return run_captured(self.program.command(arguments, scratch), output).ok
 
     def _exec(self, start: Start, launch: Launch, *, quiet: bool = True) -> Command:
         # Through the environment, since --env splits values at commas.

@@ -28,6 +28,16 @@ _PROCESSORS = {"x86_64": 2, "aarch64": 4}
 _PACKING = ("-comp", "gzip", "-Xcompression-level", "1", "-all-root", "-no-xattrs", "-no-progress")
 
 
+def borrowed_root(root: Path) -> list[str]:
+    """Makes a root that needs no image. Returns the options that put the host's programs in it."""
+    folders = borrow_host_programs(root)
+    for name in (".singularity.d", "etc", "dev", "proc", "sys", "tmp", "var/tmp"):
+        (root / name).mkdir(parents=True)
+    for name in ("etc/hosts", "etc/localtime"):
+        (root / name).touch()
+    return [f"--bind={folder}" for folder in folders]
+
+
 @dataclass(frozen=True)
 class SifBuilder:
     """Works in `scratch`, whose folder `in` the steps see, and leaves image.sif there."""
@@ -50,9 +60,8 @@ class SifBuilder:
 
     def try_out(self) -> bool:
         """Takes every step with the host's own programs, which needs no download."""
-        binds = [f"--bind={folder}" for folder in borrow_host_programs(self.scratch / "root")]
-        for name in ("in", "root/.singularity.d", "root/etc", "root/dev", "root/proc", "root/sys"):
-            (self.scratch / name).mkdir()
+        binds = borrowed_root(self.scratch / "root")
+        (self.scratch / "in").mkdir()
         return self._run("echo >/written", binds, PROBE_TIMEOUT_S) and self._pack({}, "\n")
 
     def pull(self, reference: str) -> bool:

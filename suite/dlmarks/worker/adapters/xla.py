@@ -1,26 +1,52 @@
 """Settings of XLA, the compiler that TensorFlow and JAX share."""
 
 import os
+from typing import List, Optional, Tuple
 
 from .. import seeded
 from ..adapter import Adapter
 from ..messages import FrameworkJob, NetworkJob
 
-# XLA aborts on a flag that it does not know, so only versions seen to need this one get it.
-_MISFUSING_VERSIONS = {"jax": "0.12.", "tensorflow": "2.22."}
-_ONE_AT_A_TIME = "--xla_cpu_experimental_ynn_fusion_type=individual_dot,individual_convolution"
+# XLA aborts on a flag that it does not know, so only versions seen to have this one get it.
+_VERSIONS_WITH_YNNPACK = {"jax": "0.12.", "tensorflow": "2.22."}
+_YNNPACK_FLAG = "--xla_cpu_experimental_ynn_fusion_type="
+# What XLA hands to YNNPACK on a CPU, the default first. Eigen and XLA's own loops do the rest.
+_KERNELS = {
+    "YNNPACK for products": "individual_dot",
+    "YNNPACK layer by layer": "individual_dot,individual_convolution",
+    "YNNPACK fusions": None,
+    "Eigen": "",
+}
 _CHANNELS_FIRST = {"layout": "NCHW"}
 
 
 def set_xla_flags(job: FrameworkJob, framework: str, version: str) -> None:
     """XLA reads them once, when it is first used."""
     flags = ["--xla_gpu_force_conv_nchw=true"] if _forces_channels_first(job) else []
-    # On a CPU, a chain of 16-bit layers that is fused for YNNPACK can give wrong values.
-    is_exposed = job["device"] != "gpu" and job["precision"] in ("bf16", "fp16")
-    if is_exposed and version.startswith(_MISFUSING_VERSIONS[framework]):
-        flags.append(_ONE_AT_A_TIME)
+    kernels, _ = _kernels(job, framework, version)
+    if kernels and _KERNELS[kernels] is not None:
+        flags.append(f"{_YNNPACK_FLAG}{_KERNELS[kernels]}")
     if flags:
         os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+
+
+def offer_kernels(adapter: Adapter, job: NetworkJob, framework: str, version: str) -> None:
+    kernels, others = _kernels(job, framework, version)
+    if kernels:
+        adapter.options["kernels"] = kernels
+        adapter.other_options += [{"kernels": other} for other in others]
+
+
+def _kernels(job: FrameworkJob, framework: str, version: str) -> Tuple[Optional[str], List[str]]:
+    """Those in use, and the others that there are."""
+    if job["device"] == "gpu" or not version.startswith(_VERSIONS_WITH_YNNPACK[framework]):
+        return None, []
+    # A chain of 16-bit layers that is fused for YNNPACK can give wrong values.
+    is_exposed = job["precision"] in ("bf16", "fp16")
+    names = [name for name, flag in _KERNELS.items() if flag is not None or not is_exposed]
+    asked = job["options"].get("kernels")
+    chosen = str(asked) if asked in names else names[0]
+    return chosen, [name for name in names if name != chosen]
 
 
 def offer_layouts(adapter: Adapter, job: NetworkJob) -> None:

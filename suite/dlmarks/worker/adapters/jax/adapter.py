@@ -17,7 +17,7 @@ from ...host import share_one_heap
 from ...messages import FrameworkJob, Json, NetworkJob
 from ...seeded import Array, Batch
 from ..functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
-from ..xla import offer_layouts, set_xla_flags
+from ..xla import offer_kernels, offer_layouts, set_xla_flags
 from . import optimiser
 from .layers import DROPOUT_SWITCH, RANDOM_KEY, JaxPass
 
@@ -39,6 +39,7 @@ class JaxAdapter(Adapter):
         super().__init__(job)
         self._device, self.half = self._open_device(job), _HALF_TYPES.get(self._precision)
         offer_layouts(self, job)
+        offer_kernels(self, job, "jax", jax.__version__)
         self._attention = self._choose_attention(job)
         self._order = ChannelsLast(self._network)
         self._weights: Json = {}
