@@ -1,9 +1,11 @@
 """`make bench`: how fast dlmarks' steps are, and what the harness around them costs."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
+from build_times import builds
 from command_costs import CommandBench
 from step_ratios import StepBench
 from tabulate import tabulate
@@ -15,7 +17,17 @@ from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
 
-PARTS = ("commands", "by-hand", "runtimes", "tuned", "full-size", "quick", "memory")
+PARTS = (
+    "commands",
+    "builds",
+    "by-hand",
+    "runtimes",
+    "tuned",
+    "fastest",
+    "full-size",
+    "quick",
+    "memory",
+)
 
 
 @click.command()
@@ -48,9 +60,19 @@ def main(
     steps = StepBench(request, machine, Home.from_environment(), Progress(), rounds)
     commands = CommandBench(select, device.is_gpu, rounds, keep)
     rows = []
+    measures = {
+        "commands": commands.commands,
+        "builds": partial(builds, steps.home, base, rounds),
+        "by-hand": steps.by_hand,
+        "runtimes": steps.runtimes,
+        "tuned": steps.tuned,
+        "fastest": steps.fastest,
+        "full-size": commands.full_size,
+        "quick": commands.quick,
+        "memory": commands.memory,
+    }
     for part in parts or PARTS:
-        name = part.replace("-", "_")
-        for row in getattr(steps if hasattr(steps, name) else commands, name)():
+        for row in measures[part]():
             rows.append(row.cells())
             click.echo(" | ".join(rows[-1]), err=True)
     click.echo(f"{device.model}, {machine.cpu.default_threads} threads\n")

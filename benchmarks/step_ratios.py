@@ -29,7 +29,21 @@ _HERE = Path(__file__).parent
 _CPU_TORCHVISION = _HERE.parent / "tests/data/stacks/pytorch-torchvision.yaml"
 _TORCHVISION_NAMES = {"alexnet": "alexnet", "vgg-a": "vgg11", "resnet-50": "resnet50"}
 _STEP_ALONE = Timing(warmup_s=0.5, step_s=2).model_copy(update={"forward_s": 0})
-_CPU_BATCH = 16
+_CPU_BATCH, _SHORT_BATCH = 16, 4
+_YNNPACK = "--xla_cpu_experimental_ynn_fusion_type="
+# Each is tried in fp32 and in mixed bf16.
+_WAYS: dict[str, list[dict[str, object]]] = {
+    "pytorch": [{"layout": "NHWC"}, {"layout": "NCHW"}, {"layout": "NHWC", "compiles": True}],
+    "tensorflow": [
+        {"variables": {"TF_ENABLE_ONEDNN_OPTS": "1"}},
+        {"variables": {"TF_ENABLE_ONEDNN_OPTS": "0"}},
+        {"variables": {"XLA_FLAGS": _YNNPACK}, "compiles": True},
+    ],
+    "jax": [
+        {},
+        *({"variables": {"XLA_FLAGS": _YNNPACK + kinds}} for kinds in ("", "individual_dot")),
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,9 @@ class StepBench:
         provision = self._provide(networks=("alexnet",))
         for case in provision.plan.cases:
             script = f"by_hand_{case.stack.framework}.py"
-            ratios = [self._run(provision, case, script)["ratio"] for _ in range(self.rounds + 2)]
+            # Short steps make many pairs, and show a fixed cost the more.
+            short = case if case.device.is_gpu else replace(case, batch=_SHORT_BATCH)
+            ratios = [self._run(provision, short, script)["ratio"] for _ in range(2 * self.rounds)]
             title = f"Step over a hand-written loop, {case.stack.family.title}"
             yield Row(title, Estimate.of_processes(ratios), 0.98, 1.02)
 
@@ -88,6 +104,31 @@ class StepBench:
         else:
             yield Row(f"{title}, CPU", mean, lowest=1.15, note="; ".join(notes))
             yield Row(f"{title}, GPU with tensor cores", None, lowest=2, note="needs a GPU")
+
+    def fastest(self) -> Iterator[Row]:
+        """Against the best of every way that is listed here to write the loop, on a CPU."""
+        ours = self._provide(networks=("alexnet",), tuned=True)
+        for case in ours.plan.cases:
+            framework = case.stack.framework
+            title = f"`--tuned` over the fastest hand-written loop, {case.stack.family.title}"
+            if case.device.is_gpu:
+                yield Row(title, None, highest=1.1, note="is measured on a CPU")
+                continue
+            with self.home.scratch() as cache:
+                chosen = Search(case, partial(self._answer, ours, cache=cache)).run().chosen
+                assert chosen, f"no settings of {case.describe()} verified"
+                plain = replace(case, precision="fp32", mode="standard")
+                by_hand = partial(self._ms, ours, plain, f"by_hand_{framework}.py", cache=cache)
+                ways = [w | {"half": half} for w in _WAYS[framework] for half in (False, True)]
+                best = min(ways, key=lambda way: by_hand(way=way))
+                sides = {
+                    "tuned": partial(self._ms, ours, with_settings(case, chosen), cache=cache),
+                    "by hand": partial(by_hand, way=best),
+                }
+                times = interleaved(sides, 2 * self.rounds)
+            ms = {side: statistics.median(values) for side, values in times.items()}
+            note = f"{ms['tuned']:.0f} ms ({chosen}) over {ms['by hand']:.0f} ms ({best})"
+            yield Row(title, paired(times["tuned"], times["by hand"]), highest=1.1, note=note)
 
     def _with_torchvision(self, stack: Stack) -> Provision:
         """The same PyTorch, with torchvision beside it. --python must have that already."""
@@ -132,5 +173,9 @@ class StepBench:
         job = measuring_job(case, reference, _STEP_ALONE, self.machine.cpu) | changes
         place = (provision.store.runtime, provision.images[case.stack.name], worker)
         answer = run_job(*place, job, timeout_s=3600, gpu_uuid=case.gpu_uuids, cache=cache).answer
-        self.progress.notice(f"  {case.describe()} {script}: {answer['status']}")
+        step = (
+            f"{statistics.median(answer['step']['samples_ms']):.0f} ms" if "step" in answer else ""
+        )
+        told = (case.describe(), dict(case.options), script, changes, answer["status"], step)
+        self.progress.notice("  " + " ".join(map(str, filter(None, told))))
         return answer

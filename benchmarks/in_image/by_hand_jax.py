@@ -7,7 +7,7 @@ from typing import Any
 from comparing import CONVOLUTIONS, DENSE, Loop, compare
 
 
-def loop_for(job: dict[str, Any], layout: str) -> Loop:
+def loop_for(job: dict[str, Any], way: dict[str, Any]) -> Loop:
     import jax
     import jax.numpy as jnp
     import numpy as np
@@ -28,6 +28,8 @@ def loop_for(job: dict[str, Any], layout: str) -> Loop:
     labels = jnp.asarray(random.integers(1000, size=job["batch"]))
 
     def loss(weights: Any, x: Any, labels: Any) -> Any:
+        if way.get("half"):
+            weights, x = jax.tree.map(lambda value: value.astype(jnp.bfloat16), (weights, x))
         for (kernel, bias), (*_, stride, pad, pools) in zip(weights[0], CONVOLUTIONS, strict=True):
             order = ("NHWC", "HWIO", "NHWC")
             x = lax.conv_general_dilated(
@@ -40,7 +42,7 @@ def loop_for(job: dict[str, Any], layout: str) -> Loop:
         for kernel, bias in weights[1]:
             logits = x @ kernel + bias
             x = jax.nn.relu(logits)
-        return -jax.nn.log_softmax(logits)[jnp.arange(len(x)), labels].mean()
+        return -jax.nn.log_softmax(logits.astype(jnp.float32))[jnp.arange(len(x)), labels].mean()
 
     step = jax.jit(jax.value_and_grad(loss))
     last = None

@@ -1,11 +1,12 @@
-"""AlexNet in torch.nn, timed by torch.utils.benchmark."""
+"""AlexNet in torch.nn, timed with torch.utils.benchmark's clock."""
 
+import os
 from typing import Any
 
 from comparing import CONVOLUTIONS, DENSE, Loop, compare
 
 
-def loop_for(job: dict[str, Any], layout: str) -> Loop:
+def loop_for(job: dict[str, Any], way: dict[str, Any]) -> Loop:
     import torch
     from torch import nn
     from torch.utils import benchmark
@@ -19,17 +20,27 @@ def loop_for(job: dict[str, Any], layout: str) -> Loop:
     for sizes in DENSE:
         layers += [nn.Linear(*sizes), nn.ReLU(inplace=True)]
     device = "cuda" if job["device"] == "gpu" else "cpu"
-    order = torch.channels_last if layout == "NHWC" else torch.contiguous_format
+    order = torch.channels_last if way["layout"] == "NHWC" else torch.contiguous_format
     model = nn.Sequential(*layers[:-1]).to(device, memory_format=order)
     images = torch.randn(job["batch"], 3, 224, 224).to(device, memory_format=order)
     labels = torch.randint(1000, (job["batch"],), device=device)
 
-    def step() -> None:
-        model.zero_grad()
-        nn.functional.cross_entropy(model(images), labels).backward()
+    def loss() -> Any:
+        with torch.autocast(device, torch.bfloat16, enabled=way.get("half", False)):
+            return nn.functional.cross_entropy(model(images), labels)
 
-    timer = benchmark.Timer("step()", globals={"step": step}, num_threads=job["threads"])
-    return lambda steps: timer.timeit(steps).mean
+    if "DLMARKS_COMPILE_CACHE" in os.environ:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["DLMARKS_COMPILE_CACHE"]
+    objective = torch.compile(loss) if way.get("compiles") else loss
+
+    def loop(steps: int) -> float:
+        started = benchmark.timer()  # waits for a GPU
+        for _ in range(steps):
+            model.zero_grad()
+            objective().backward()
+        return (benchmark.timer() - started) / steps
+
+    return loop
 
 
 compare(loop_for)

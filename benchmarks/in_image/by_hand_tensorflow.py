@@ -6,9 +6,11 @@ from typing import Any
 from comparing import CONVOLUTIONS, DENSE, Loop, compare
 
 
-def loop_for(job: dict[str, Any], layout: str) -> Loop:
+def loop_for(job: dict[str, Any], way: dict[str, Any]) -> Loop:
     import tensorflow as tf
 
+    if way.get("half"):
+        tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
     layers, model = tf.keras.layers, tf.keras.Sequential([tf.keras.Input((224, 224, 3))])
     for channels, kernel, stride, padding, pools in CONVOLUTIONS:
         if stride > 1:
@@ -23,11 +25,11 @@ def loop_for(job: dict[str, Any], layout: str) -> Loop:
     images = tf.random.normal((job["batch"], 224, 224, 3))
     labels = tf.random.uniform((job["batch"],), maxval=1000, dtype=tf.int64)
 
-    @tf.function(autograph=False)
+    @tf.function(autograph=False, jit_compile=way.get("compiles"))
     def step(images: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, model(images))
-            loss = tf.reduce_mean(losses)
+            logits = tf.cast(model(images), tf.float32)
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
         return loss, tape.gradient(loss, model.trainable_variables)
 
     def loop(steps: int) -> float:

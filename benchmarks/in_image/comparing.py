@@ -1,4 +1,4 @@
-"""Alternates the worker's timing of AlexNet with a hand-written one, in one process."""
+"""Times a hand-written AlexNet, alone or in turns with the worker's in one process."""
 
 import json
 import os
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from dlmarks_worker.channel import Channel
-from dlmarks_worker.host import prepare_process
+from dlmarks_worker.host import prepare_process, share_one_heap
 
-PAIRS = 8
+PAIRS = 50
 # AlexNet's convolutions as channels, kernel, stride, padding and whether a pool follows.
 CONVOLUTIONS = (
     (64, 11, 4, 2, True),
@@ -24,6 +24,8 @@ DENSE = ((9216, 4096), (4096, 4096), (4096, 1000))
 
 # Gives the mean seconds of so many steps.
 Loop = Callable[[int], float]
+# From the job, and the way to write the loop.
+LoopMaker = Callable[[dict[str, Any], dict[str, Any]], Loop]
 
 
 def read_job() -> dict[str, Any]:
@@ -35,17 +37,32 @@ def answer(**fields: object) -> None:
     os._exit(0)
 
 
-def compare(loop_for: Callable[[dict[str, Any], str], Loop]) -> None:
+def time_alone(loop_for: LoopMaker, job: dict[str, Any]) -> None:
+    """In the way that the job names, and with nothing of dlmarks' but its allocator and threads."""
+    os.environ.update(job["way"].get("variables", {}))
+    if job["framework"] == "jax":
+        share_one_heap()
+    loop = loop_for(job, job["way"])
+    loop(2)
+    samples = [loop(1)]
+    while sum(samples) < job["timing"]["step_s"]:
+        samples.append(loop(1))
+    answer(step={"samples_ms": [1e3 * seconds for seconds in samples]})
+
+
+def compare(loop_for: LoopMaker) -> None:
     """The loop is made second, so it has the same threads, precision and allocator."""
     job = read_job()
     prepare_process(job)
+    if "way" in job:
+        time_alone(loop_for, job)
     from dlmarks_worker import seeded
     from dlmarks_worker.adapter import create_adapter
     from dlmarks_worker.timing import Timer
 
     adapter = create_adapter(job)
     adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
-    timer, loop = Timer(adapter.step, adapter.wait), loop_for(job, adapter.layout)
+    timer, loop = Timer(adapter.step, adapter.wait), loop_for(job, {"layout": adapter.layout})
     timer.block(1)
     steps = timer.measure(0.5, 0.1)["steps_per_block"]
     loop(2 * steps)

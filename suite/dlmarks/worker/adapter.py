@@ -207,6 +207,8 @@ def adapter_module(job: FrameworkJob, part: str, lack: str) -> Any:
     for name in (package, f"{package}.{part}"):
         if not importlib.util.find_spec(name, __package__):
             raise Unsupported("this stack " + lack)
+    if importlib.util.find_spec(package + ".switches", __package__):
+        importlib.import_module(package + ".switches", __package__).before_import(job)
     with collector_paused():
         return importlib.import_module(name, __package__)
 

@@ -1,6 +1,7 @@
 """TensorFlow 2: the whole step, with its update, under one tf.function, which XLA may compile."""
 
 import os
+import zlib
 from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from ...channels_last import ChannelsLast, move_channels_last
 from ...messages import FrameworkJob, Json, NetworkJob
 from ...seeded import Array, Batch
 from ..functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
-from ..xla import offer_layouts, set_xla_flags
+from ..xla import offer_kernels, offer_layouts, set_xla_flags
 from .layers import DROPOUT_SWITCH, TensorFlowPass, XlaPass
 from .optimiser import Optimiser
+from .switches import other_libraries
 
 HOST = "/CPU:0"
 _HALF_TYPES = {"bf16": tf.bfloat16, "fp16": tf.float16}
@@ -30,6 +32,11 @@ class TensorFlowAdapter(Adapter):
         self._devices = self._devices_in_use()
         if self._compiles:
             offer_layouts(self, job)
+            offer_kernels(self, job, "tensorflow", tf.__version__)
+        elif not self._on_gpu:
+            own = "oneDNN" if _cpu_blas() == "onednn" else "Eigen"
+            self.options["library"] = job["options"].get("library", own)
+            self.other_options += other_libraries(self.options["library"])
         self._order = ChannelsLast(self._network)
         with tf.device(self.device):
             self._weights = {
@@ -219,8 +226,8 @@ def configure(job: FrameworkJob) -> None:
     tf.config.experimental.enable_tensor_float_32_execution(job["precision"] == "tf32")
     set_xla_flags(job, "tensorflow", tf.__version__)
     if job["mode"] == "compiled" and compile_cache():
-        # Its entries are not keyed by XLA's flags, so each layout has a folder of its own.
-        folder = f"{compile_cache()}/{job['options'].get('layout', 'own')}"
+        # Its entries are not keyed by XLA's flags, so each set of them has a folder of its own.
+        folder = f"{compile_cache()}/{zlib.crc32(os.environ.get('XLA_FLAGS', '').encode())}"
         flag = f'--tf_xla_persistent_cache_directory="{folder}"'
         os.environ["TF_XLA_FLAGS"] = f"{os.environ.get('TF_XLA_FLAGS', '')} {flag}"
     if job.get("shares_host_memory"):
