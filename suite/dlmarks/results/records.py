@@ -179,6 +179,8 @@ class Metric(Stored):
     name: str
     value: float
     unit: str | None = None
+    # Which way is an improvement, where the study says so.
+    better: Literal["higher", "lower"] | None = None
 
 
 class Record(Stored):
