@@ -2,14 +2,20 @@
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 
 CONFIDENCE = 0.95
 _MANY_PROCESSES = 1000
 # Keeps exp() finite; an interval this wide says nothing either way.
 _WIDEST = 100
+
+# An estimate, and the power that it is raised to in a product.
+Power = tuple["Estimate", float]
+# The variance of a logarithm, and its degrees of freedom.
+Spread = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -22,15 +28,27 @@ class Estimate:
     bounds: tuple[float, float] | None = None
     # Its processes ended because it was narrow enough, so its width says nothing of the noise.
     is_staged: bool = False
+    # Its value in each round of its pilot, and its number of processes. Whatever the machine did
+    # in a round it did to all cases, so these show how far two cells err together.
+    pilot: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    processes: int = field(default=0, compare=False, repr=False)
+    # Of a mean or a ratio: the cells that it is made from.
+    terms: tuple[Power, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of_interval(
-        cls, value: float, low: float, high: float, processes: int | None
+        cls,
+        value: float,
+        low: float,
+        high: float,
+        processes: int | None,
+        pilot: Sequence[float] = (),
     ) -> "Estimate":
         freedom = processes - 1 if processes and processes > 1 else _MANY_PROCESSES
         # Of a lopsided interval the longer side counts, so that nothing derived is too narrow.
         deviation = math.log(max(high / value, value / low)) / _t_quantile(freedom)
-        return cls(value, deviation**2, freedom, (low, high))
+        count = max(processes or 0, len(pilot))
+        return cls(value, deviation**2, freedom, (low, high), pilot=tuple(pilot), processes=count)
 
     @classmethod
     def of_processes(cls, medians: Sequence[float]) -> "Estimate":
@@ -39,7 +57,9 @@ class Estimate:
         logs = [math.log(median) for median in medians]
         mean = statistics.fmean(logs)
         variance = math.fsum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
-        return cls(math.exp(mean), variance, len(logs) - 1)
+        return cls(
+            math.exp(mean), variance, len(logs) - 1, pilot=tuple(medians), processes=len(medians)
+        )
 
     @classmethod
     def of_two_stages(cls, medians: Sequence[float], pilot: int) -> "Estimate":
@@ -52,7 +72,8 @@ class Estimate:
         if len(medians) <= pilot or first.variance is None:
             return whole
         staged = cls(whole.value, first.variance * pilot / len(medians), pilot - 1)
-        return max(staged, whole, key=lambda estimate: estimate.factor or 0)
+        wider = max(staged, whole, key=lambda estimate: estimate.factor or 0)
+        return replace(wider, pilot=first.pilot, processes=len(medians))
 
     def is_wider_than(self, percent: float) -> bool:
         return (self.factor or 1) > 1 + percent / 100
@@ -103,34 +124,85 @@ def ratio(numerator: Estimate, denominator: Estimate) -> Estimate:
     return _product([(numerator, 1), (denominator, -1)])
 
 
-def _product(powers: Sequence[tuple[Estimate, float]]) -> Estimate:
-    """Of independent estimates, with Welch and Satterthwaite's degrees of freedom."""
+def _product(powers: Sequence[Power]) -> Estimate:
+    """The cells on one side of the fraction may have drifted together.
+
+    The two sides count as independent. Drift that they share cancels, so that errs on the wide side.
+    """
     value = math.exp(math.fsum(power * math.log(estimate.value) for estimate, power in powers))
-    parts = [
-        (power**2 * estimate.variance, estimate.degrees_of_freedom)
-        for estimate, power in powers
-        if estimate.variance is not None
-    ]
-    if len(parts) < len(powers):
+    if any(estimate.variance is None for estimate, _ in powers):
         return Estimate(value)
+    terms = tuple(
+        (cell, power * inner)
+        for estimate, power in powers
+        for cell, inner in estimate.terms or ((estimate, 1),)
+        if cell.variance
+    )
+    if not terms:
+        return Estimate(value, 0, sum(estimate.degrees_of_freedom for estimate, _ in powers))
+    sides = ([term for term in terms if term[1] > 0], [term for term in terms if term[1] < 0])
+    parts = [_spread_of_side(side) for side in sides if side]
+    if any(cell.is_staged for cell, _ in terms):
+        return Estimate(value, *_staged(parts), is_staged=True, terms=terms)
+    return Estimate(value, *_welch(parts), terms=terms)
+
+
+def _spread_of_side(terms: Sequence[Power]) -> Spread:
+    """Where rounds are unknown or cannot be matched, the cells are taken to err as one."""
+    by_rounds: dict[int, list[Power]] = defaultdict(list)
+    for term in terms:
+        pilot = term[0].pilot
+        by_rounds[len(pilot) if len(set(pilot)) > 1 else 0].append(term)
+    width = math.fsum(
+        _half_width_by_rounds(group) if rounds and group[1:] else sum(map(_half_width, group))
+        for rounds, group in by_rounds.items()
+    )
+    freedom = min(cell.degrees_of_freedom for cell, _ in terms)
+    return (width / _t_quantile(freedom)) ** 2, freedom
+
+
+def _half_width(term: Power) -> float:
+    cell, power = term
+    return abs(power) * _t_quantile(cell.degrees_of_freedom) * math.sqrt(cell.variance or 0)
+
+
+def _half_width_by_rounds(terms: Sequence[Power]) -> float:
+    """With equal numbers of processes, this is Student's interval on each round's mean.
+
+    Otherwise two cells share only some rounds: their covariance is that of one round over the
+    larger of their numbers. Taking the cells by rising number sums that for all pairs.
+    """
+    ordered = sorted(terms, key=lambda term: term[0].processes)
+    shares = [*(1 / cell.processes for cell, _ in ordered), 0]
+    rounds, square = [0.0] * len(ordered[0][0].pilot), 0.0
+    for position, term in enumerate(ordered):
+        logs = [math.log(median / term[0].pilot[0]) for median in term[0].pilot]
+        mean = statistics.fmean(logs)
+        deviations = [log - mean for log in logs]
+        scale = _half_width(term) * math.sqrt(term[0].processes) / math.hypot(*deviations)
+        rounds = [total + scale * own for total, own in zip(rounds, deviations, strict=True)]
+        square += (shares[position] - shares[position + 1]) * math.hypot(*rounds) ** 2
+    # A pilot that saw little drift ends early and shows little correlation, both by the same luck.
+    is_uneven = shares[0] != shares[-2]
+    return max(math.sqrt(square), math.hypot(*map(_half_width, terms)) if is_uneven else 0)
+
+
+def _welch(parts: Sequence[Spread]) -> Spread:
+    """Of independent errors, with Welch and Satterthwaite's degrees of freedom."""
     variance = math.fsum(part for part, _ in parts)
     if variance == 0:
-        return Estimate(value, 0, sum(freedom for _, freedom in parts))
-    if any(estimate.is_staged for estimate, _ in powers):
-        return _staged(value, parts)
-    return Estimate(
-        value, variance, 1 / math.fsum((part / variance) ** 2 / freedom for part, freedom in parts)
-    )
+        return 0, sum(freedom for _, freedom in parts)
+    return variance, 1 / math.fsum((part / variance) ** 2 / freedom for part, freedom in parts)
 
 
-def _staged(value: float, parts: Sequence[tuple[float, float]]) -> Estimate:
-    """From variances and their degrees of freedom, which cannot be pooled where a target set them.
+def _staged(parts: Sequence[Spread]) -> Spread:
+    """Degrees of freedom cannot be pooled where a target set them.
 
     Each error keeps the heavy tails of its pilot, so half-widths add as squares (Banerjee's rule).
     """
     squares = math.fsum(_t_quantile(freedom) ** 2 * variance for variance, freedom in parts)
     freedom = min(freedom for _, freedom in parts)
-    return Estimate(value, squares / _t_quantile(freedom) ** 2, freedom, is_staged=True)
+    return squares / _t_quantile(freedom) ** 2, freedom
 
 
 @lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ from dlmarks.report.analysis.comparison import compare_sources
 from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 
 TRIALS = 20_000
+DRIFT_TRIALS = 1500
 times = st.floats(1e-3, 1e6)
 samples = st.lists(times, min_size=2, max_size=8)
 estimates = samples.map(Estimate.of_processes)
@@ -109,9 +110,18 @@ def test_intervals_that_met_a_target_add_as_squares_even_beside_others():
     assert (met.is_staged, missed.is_staged) == (True, False)
     expected = np.hypot(np.log(1.015), np.log(1.04))
     assert np.log(ratio(met.scaled(3), missed).factor) == pytest.approx(expected)
-    assert np.log(ratio(ratio(met, missed), missed).factor) == pytest.approx(
-        np.hypot(expected, np.log(1.04))
-    )
+
+
+def test_a_mean_has_students_interval_on_each_rounds_mean():
+    cells = [[10, 11, 13], [200, 230, 250], [5, 4.9, 5.6]]
+    expected = stats.ttest_1samp(np.log(cells).mean(axis=0), 0).confidence_interval()
+    found = geometric_mean(list(map(Estimate.of_processes, cells)))
+    assert (found.low, found.high) == pytest.approx(np.exp(expected))
+
+
+def test_cells_whose_rounds_are_unknown_are_taken_to_err_as_one():
+    cells = [Estimate.of_interval(ms, ms / 1.04, ms * 1.04, 3) for ms in range(1, 13)]
+    assert geometric_mean(cells).factor == pytest.approx(1.04)
 
 
 def test_stopping_once_it_looks_narrow_would_not_cover_the_truth():
@@ -137,16 +147,45 @@ def test_the_processes_needed_are_the_fewest_that_meet_the_target(pilot, target)
     assert needed == 3 or factor(needed - 1) > 1 + target - 1e-12
 
 
-def alarm_rate(noise, slowdown, trials):
+def run(estimates):
     setting, software = Setting("p100"), Software("jax")
+    cells = (
+        Cell(setting, software, Workload("net", batch), "verified", ms=estimate)
+        for batch, estimate in enumerate(estimates)
+    )
+    return Source("run", list(cells))
 
-    def run(estimates):
-        cells = (
-            Cell(setting, software, Workload("net", batch), "verified", ms=estimate)
-            for batch, estimate in enumerate(estimates)
-        )
-        return Source("run", list(cells))
 
+@pytest.mark.parametrize("has_target", [False, True], ids=["three rounds", "with a target"])
+@pytest.mark.parametrize("drift", [0, 0.01, 0.03])
+def test_intervals_hold_when_the_machine_drifts_between_rounds(drift, has_target):
+    random = np.random.default_rng(4)
+
+    def twelve_cases():
+        logs = 0.01 * random.normal(size=(12, 50)) + drift * random.normal(size=50)
+        cases = np.exp(logs).tolist()
+        if not has_target:
+            return [Estimate.of_processes(medians[:3]) for medians in cases]
+        taken = (medians[: processes_needed(medians[:3], 0.02)] for medians in cases)
+        return [Estimate.of_two_stages(medians, 3).aimed_at(2) for medians in taken]
+
+    trials = [(twelve_cases(), twelve_cases()) for _ in range(DRIFT_TRIALS)]
+    compared = [compare_sources(run(old), run(new)) for old, new in trials]
+    runs = [cases for trial in trials for cases in trial]
+    coverage = {
+        "overall": covering(comparison.overall for comparison in compared),
+        "mean of three": covering(geometric_mean(cases[:3]) for cases in runs),
+        "mean of twelve": covering(map(geometric_mean, runs)),
+        "speedup": covering(geometric_mean(list(map(ratio, a[:3], b[:3]))) for a, b in trials),
+        "lead": covering(ratio(*cases[:2]) for cases in runs),
+    }
+    alarms = np.mean([comparison.is_regression for comparison in compared])
+    print(drift, has_target, coverage, "alarms", alarms)
+    assert min(coverage.values()) >= 0.93
+    assert alarms <= 0.05
+
+
+def alarm_rate(noise, slowdown, trials):
     alarms = 0
     for cases in simulated(2, trials, [noise] * 24):
         cases[-1] = ratio(cases[-1], Estimate(1 / slowdown, 0, 1))

@@ -108,6 +108,11 @@ def _flags(cells: Iterable[Cell]) -> str:
     return " ".join(dict.fromkeys(flag for cell in cells for flag in cell.flags))
 
 
+def _pilot(ms: Estimate | None) -> str | None:
+    """So that means of an export have the intervals of the run's own."""
+    return " ".join(map(repr, ms.pilot)) if ms and ms.pilot else None
+
+
 def _cells(report: Report) -> Iterator[Fields]:
     for cell in report.cells:
         yield {
@@ -136,6 +141,8 @@ def _cells(report: Report) -> Iterator[Fields]:
             "training_s": training_seconds(cell),
             "gb_per_s": gigabytes_per_second(cell),
             "share_of_ceiling": share_of_ceiling(cell),
+            "pilot_ms": _pilot(cell.ms),
+            "forward_pilot_ms": _pilot(cell.forward_ms),
         }
 
 

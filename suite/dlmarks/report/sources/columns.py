@@ -44,6 +44,8 @@ _ONLY_IN_EXPORTS = (
         "training_s",
         "gb_per_s",
         "share_of_ceiling",
+        "pilot_ms",
+        "forward_pilot_ms",
     ),
 )
 _SYNONYMS = {

@@ -69,6 +69,10 @@ def plain_number(text: str) -> float:
     return value
 
 
+def plain_times(text: str) -> list[float]:
+    return [_in_range(plain_number(word), word) for word in text.split()]
+
+
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits."""
     return {mark: value for mark in _LOCALES if (value := _reading(text, mark)) is not None}

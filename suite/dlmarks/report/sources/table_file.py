@@ -19,7 +19,7 @@ from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 from dlmarks.report.sources import columns
 from dlmarks.report.sources.delimited import Delimited, read_delimited
 from dlmarks.report.sources.fields import Fields, exported_fields, parsed
-from dlmarks.report.sources.numerals import Numerals, plain_number, whole_number
+from dlmarks.report.sources.numerals import Numerals, plain_number, plain_times, whole_number
 from dlmarks.results.records import TIMED, Status
 from dlmarks.spreadsheet import unguarded
 
@@ -260,7 +260,8 @@ class _TableReader:
         if not (value and low and high and low <= value <= high):
             raise ValueError(f"{name} must lie between {name}_low and {name}_high")
         target = parsed(given, "target_percent", plain_number)
-        return Estimate.of_interval(value, low, high, processes).aimed_at(target)
+        pilot = parsed(given, name.replace("ms", "pilot_ms"), plain_times) or ()
+        return Estimate.of_interval(value, low, high, processes, pilot).aimed_at(target)
 
 
 @lru_cache(maxsize=1024)
