@@ -4,7 +4,7 @@ from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.results import records
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.manifests import case_key, describe_run
+from dlmarks.running.manifests import case_key, describe_run, keep_inputs
 from support import COUNTS, machine
 
 MODELS = {"cpu": "Xeon E5-2690 v4", "p100": "Tesla P100-PCIE-16GB"}
@@ -92,6 +92,7 @@ def write_plan(path, result_of, *visible, **request):
     folder = RunFolder(path)
     options = {"command": "dlmarks run", "worker_hash": "w", "time_mismatches": False}
     folder.write_manifest(describe_run(plan, node, "docker", **options))
+    keep_inputs(plan, folder)
     for case in plan.cases:
         result, key = result_of(case), case_key(case, plan, node, "docker")
         changes = result if isinstance(result, dict) else {}

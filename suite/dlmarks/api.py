@@ -10,6 +10,7 @@ from dlmarks.report.cells.cell import Cell, Setting, Software, Workload
 from dlmarks.report.formats.data import report_document
 from dlmarks.report.formats.figures import write_figures
 from dlmarks.report.formats.rendering import render
+from dlmarks.report.sources.hints import Hints
 from dlmarks.report.views.table import Table
 from dlmarks.report.views.tables import study_tables
 
@@ -22,6 +23,7 @@ __all__ = [
     "Estimate",
     "Geomean",
     "Grid",
+    "Hints",
     "Matchup",
     "Pair",
     "Report",

@@ -127,7 +127,7 @@ def ratio(numerator: Estimate, denominator: Estimate) -> Estimate:
 def _product(powers: Sequence[Power]) -> Estimate:
     """The cells on one side of the fraction may have drifted together.
 
-    The two sides count as independent. Drift that they share cancels, so that errs on the wide side.
+    The two sides count as independent. Drift that they share cancels, so this errs wide.
     """
     value = math.exp(math.fsum(power * math.log(estimate.value) for estimate, power in powers))
     if any(estimate.variance is None for estimate, _ in powers):

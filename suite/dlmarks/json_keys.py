@@ -123,6 +123,9 @@ def of_extras(extras: "Extras") -> Fields:
         "ceiling_tflops": extras.ceiling_tflops,
         "ceiling_gb_per_s": extras.ceiling_gb_per_s,
         "target_percent": extras.target_percent,
+        "layers_hash": extras.layers_hash,
+        "optimiser": extras.optimiser,
+        "convolutions": extras.convolutions,
     }
 
 
@@ -133,6 +136,7 @@ def of_metric(metric: "Metric") -> Fields:
         "value": metric.value,
         "lowest": metric.lowest,
         "highest": metric.highest,
+        "better": metric.better,
     }
 
 

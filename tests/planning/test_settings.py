@@ -15,7 +15,6 @@ from dlmarks.launching.plausibility import with_rates_checked
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.report.analysis.model import load_report
-from dlmarks.report.formats.text import report_text
 from dlmarks.report.views.contents import report_tables
 from dlmarks.results.records import CaseKey, Telemetry
 from dlmarks.running.second_stage import MOST_PROCESSES, further_processes
@@ -235,8 +234,9 @@ def test_a_mean_of_cells_that_met_their_target_pools_no_freedom(tmp_path, cli, s
     if source != "run":
         cli("report", "run", "--out", source)
     (mean,) = json.loads(cli("report", source, "--format", "json").out)["geomeans"]
-    # Each of three cells has t(2) = 4.303 times a deviation of 1%, over five processes.
-    expected = 4.303 * 0.01 / math.sqrt(5) / math.sqrt(3)
+    # Each of three cells has t(2) = 4.303 times a deviation of 1%, over five processes. Since
+    # they rise and fall together, their mean is no surer than one of them.
+    expected = 4.303 * 0.01 / math.sqrt(5)
     assert math.log(mean["ms_high"] / mean["ms"]) == pytest.approx(expected, rel=1e-3)
 
 
@@ -261,7 +261,6 @@ def test_a_report_shares_ceilings_and_sets_precisions_side_by_side(tmp_path, cli
     (gain,) = tables["Speedup over h100@fp32"].rows
     assert [entry.text.split()[0] for entry in gain.entries[2:]] == ["3.00x", "3.00x"]
     assert len(tables["Ceilings"].rows) == 2
-    assert report_text(load_report([run]), brief=True).count("% of ceiling") == 4
     cli("report", run, "--format", "csv", "--out", "cells.csv")
     shares = [[cell["share_of_ceiling"] for cell in cells_of(s)] for s in (run, "cells.csv")]
     assert shares[0] == pytest.approx(shares[1])

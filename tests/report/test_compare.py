@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stored_runs import write_run
+from stored_runs import write_plan, write_run
 
 STEADY = [100, 100.5, 99.5]
 ALEXNET, VGG = ("p100", "jax 0.12", "alexnet"), ("p100", "jax 0.12", "vgg-a")
@@ -100,3 +100,52 @@ def test_in_a_fleet_a_host_is_compared_only_with_itself(cli, folder):
     found = json.loads(cli("compare", folder / "old.csv", folder / "new.csv", "--format=json").out)
     assert [case["ratio"] for case in found["cases"]] == [1, 1]
     assert (found["only_old"][0]["host"], found["only_new"][0]["host"]) == ("a", "b")
+
+
+@pytest.fixture
+def scripted(folder):
+    """A run of a script whose three processes printed these values."""
+
+    def write(name, values, **metric):
+        study = folder / "study.yaml"
+        study.write_text("frameworks: [jax]\nscripts: [{name: train, command: [python]}]\n")
+        run = write_plan(folder / name, lambda case: 5, study=str(study), gpus=("cpu",))
+        for path, value in zip(sorted(run.glob("cases/*/*")), values, strict=True):
+            printed = [{"name": "throughput", "value": value, "unit": "images/s"} | metric]
+            stored = json.loads(path.read_text()) | {"status": "unverified", "metrics": printed}
+            path.write_text(json.dumps(stored))
+        return run
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("new", "better", "verdict"),
+    [
+        ([200, 201, 199], "higher", "slower"),
+        ([200, 201, 199], "lower", "faster"),
+        ([800, 801, 799], "lower", "slower"),
+        ([400, 401, 399], "higher", "unchanged"),
+        ([0, 0, 0], "higher", "slower"),
+        ([-400, -401, -399], "lower", "faster"),
+        ([200, 201, 199], None, "no direction"),
+    ],
+)
+def test_a_metric_is_judged_in_the_direction_that_the_study_states(
+    cli, scripted, new, better, verdict
+):
+    runs = scripted("old", [400, 402, 398]), scripted("new", new, better=better)
+    status = int(verdict == "slower")
+    (metric,) = json.loads(cli("compare", *runs, "--format=json", status=status).out)["metrics"]
+    assert (metric["old_value"], metric["new_value"], metric["verdict"]) == (400, new[0], verdict)
+    text = cli("compare", *runs, status=status).out
+    assert "throughput, images/s" in text
+    assert ("`better: higher`" in text) == (better is None)
+    suite = ElementTree.fromstring(cli("compare", *runs, "--format=junit", status=status).out)[0]
+    assert suite.get("failures") == str(status)
+
+
+def test_a_metric_that_has_gone_or_changed_its_unit_is_listed(cli, scripted):
+    runs = scripted("old", [4, 4, 4]), scripted("new", [4, 4, 4], unit="batches/s")
+    assert "Missing from the new results: 1 metric." in cli("compare", *runs).out
+    assert "throughput, images/s" in cli("compare", *runs, "--strict", status=1).out

@@ -3,13 +3,17 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
-from dlmarks.report.analysis.model import load_report
+from dlmarks.report.analysis.grids import grids_of
+from dlmarks.report.analysis.model import Report, load_report
+from dlmarks.report.cells.cell import FleetNode, Source
 from dlmarks.report.formats.data import report_document
-from stored_runs import TIMES, write_run
-from support import COUNTS, FRAMEWORKS
+from dlmarks.report.views.contents import report_tables
+from stored_runs import TIMES, write_plan, write_run
+from support import COUNTS, FRAMEWORKS, P100
 
 
 def write_fleet(path, slowdowns, seed=0, noise=0.02, extra=None):
@@ -115,3 +119,24 @@ def test_one_slow_or_failed_case_fails_a_node_and_a_missing_one_is_not_run(cli, 
         "has none of these cases"
         in cli("report", good, "--expect", "published:depth", status=2).err
     )
+
+
+def test_a_fleet_check_shows_each_units_burst_and_steady_rate(folder):
+    def node(name, steady_ms):
+        samples = {"warmup_steps": 1, "steps_per_block": 1}
+        step = {"step": samples | {"samples_ms": [100] * 30 + [steady_ms] * 150}}
+        request = {"frameworks": ("jax",), "networks": ("alexnet",), "cpu_baseline": False}
+        run = write_plan(folder / name, lambda case: step, P100, sustain_s=20, **request)
+        cells = load_report(run).cells
+        return [replace(c, setting=replace(c.setting, host=name, source="")) for c in cells]
+
+    nodes = [FleetNode(name, 1, None) for name in ("cool", "hot")]
+    source = Source("fleet", node("cool", 100) + node("hot", 200), fleet=nodes)
+    source.titles = {"alexnet": "AlexNet"}
+    report = Report([source], grids_of([source]), [], [], [], [], [], source.titles)
+    assert report.is_fleet_check
+    (table,) = (table for table in report_tables(report) if table.title.startswith("Burst"))
+    assert [[row.entries[i].text for i in (0, 4, 5)] for row in table.rows] == [
+        ["p100@cool", "1280 examples/s", "1280 examples/s"],
+        ["p100@hot", "1280 examples/s", "640 examples/s"],
+    ]

@@ -106,8 +106,8 @@ def test_a_speedup_across_generations_carries_a_footnote(folder):
     run = write_run(folder, {("p100", "tensorflow 2.22", "alexnet"): [23]})
     report = api.load_report([run, "published:microway"], baseline="p100@microway")
     table = api.study_tables(report)[0]
-    assert table.rows[-1].entries[1].text == "2.00x"
-    (mark,) = table.rows[-1].entries[1].marks
+    assert table.rows[-2].entries[1].text == "2.00x"
+    (mark,) = table.rows[-2].entries[1].marks
     assert "tensorflow 2.22 against tensorflow as published" in table.footnotes[mark - 1]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 import subprocess
 import sys
 
@@ -55,6 +56,14 @@ SAVED_AS = {
     "commas above semicolons": "# a, b, c\n" * 9 + EUROPEAN,
     "commas in a heading": EUROPEAN.replace("ms\n", "ms;notes, if any\n"),
     "wrapped headings": EUROPEAN.replace("batch;ms", '"Batch\nsize";"Time\n(ms)"'),
+    "every heading wrapped": EUROPEAN.replace(
+        "device;framework;network;batch;ms",
+        '"GPU\nname";"Frame\nwork";"Network\nname";"Batch\nsize";"Time\n(ms)"',
+    ),
+    "seconds": CLEAN.replace("ms", "Time (s)")
+    .replace("1187", "1.187")
+    .replace("71.5", "71.5 ms")
+    .replace(",9", ",0.009"),
     "spaces before quotation marks": EUROPEAN.replace(
         "device;framework;network;batch;ms",
         '"device"; "framework"; "network"; "batch"; "ms"; "x, y, z"',
@@ -94,6 +103,18 @@ def test_one_rare_letter_is_read_wherever_it_stands(folder, encoding, name, blan
     assert results(load(folder, content.encode(encoding))) == {(name, "jax", "net", 1, 5)}
 
 
+@pytest.mark.parametrize("name", ["研究室のGPU", "テスト機 1"])
+def test_japanese_names_are_read_as_excel_saves_them(folder, name):
+    content = HEADER + f"{name},jax,net,1,5\n"
+    assert results(load(folder, content.encode("cp932"))) == {(name, "jax", "net", 1, 5)}
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "gbk", "utf-8", "utf-16"])
+def test_a_code_page_is_never_guessed_silently(folder, encoding):
+    notes = load(folder, f"{HEADER}計算機,jax,net,1,5\n".encode(encoding)).notes
+    assert ("save it as UTF-8" in "".join(notes)) == (not encoding.startswith("utf"))
+
+
 def test_the_newest_version_counts_however_it_is_written(folder):
     for old, new in [("1.9", "1.10"), ("R2", "R4"), ("2.0.0rc1", "2.0.0"), ("nightly", "0.1")]:
         rows = f"a,b,c,1,5,{old}\na,b,c,1,7,{new}\n"
@@ -105,7 +126,7 @@ def test_the_newest_version_counts_however_it_is_written(folder):
 def test_reporting_a_run_needs_none_of_the_libraries_for_tables():
     """A machine with no network must have each of its packages carried to it."""
     script = (
-        "import sys; sys.modules.update(babel=None, chardet=None, clevercsv=None);"
+        "import sys; sys.modules.update(babel=None, chardet=None, markdown_it=None);"
         "import dlmarks.cli.main, dlmarks.checks.gpu_test_run; from dlmarks import api;"
         "api.render(api.load_report([sys.argv[1]]), 'table')"
     )
@@ -133,9 +154,9 @@ def test_what_is_passed_over_or_assumed_is_said(folder):
         (CLEAN.replace("71.5", "++7"), 3, "not a number"),
         (CLEAN.replace("71.5", "."), 3, "not a number"),
         (CLEAN.replace("71.5", "1.2e40"), 3, "out of range"),
-        ("device\np100\n", 1, "no column 'framework'"),
+        ("device\np100\n", 1, "no column 'ms'"),
         (CLEAN.replace("71.5", "1e999"), 3, "out of range"),
-        (CLEAN.replace("71.5", "7 s"), 3, "not a number"),
+        (CLEAN.replace("71.5", "7 min"), 3, "not a number"),
         (CLEAN.replace("1187", "1,187"), 2, "6 cells and the header has 5"),
         (CLEAN.replace(",71.5", ""), 3, "4 cells and the header has 5"),
         (CLEAN.replace("1187", '"11,87"'), 3, "another decimal mark than '11,87' on line 2"),
@@ -145,8 +166,8 @@ def test_what_is_passed_over_or_assumed_is_said(folder):
         (CLEAN.replace("128", ""), 2, "batch size of googlenet is not given"),
         (CLEAN.replace("jax", ""), 4, "framework is empty"),
         (CLEAN + "P100,Caffe,VGG-A,64,72\n", 5, "line 3 gives another result"),
-        (CLEAN.replace("framework", "framwork"), 1, "is 'framwork' meant to be it"),
-        (CLEAN.replace("ms", "seconds"), 1, "no column 'ms'"),
+        (CLEAN.replace("framework", "framwork"), 1, "is 'framwork' meant to be the framework"),
+        (CLEAN.replace("ms", "minutes"), 1, "no column 'ms'"),
         (CLEAN.replace("batch", "MS"), 1, "both give the ms"),
         ("device,framework,AlexNet,Price\na,b,1,2\n", 1, "'Price' is no known network"),
         (HEADER.replace("ms", "ms,ms_low,ms_high") + "a,b,c,1,5,6,7\n", 2, "must lie between"),
@@ -154,7 +175,7 @@ def test_what_is_passed_over_or_assumed_is_said(folder):
         (HEADER.replace("ms", "ms,notes") + 'a,b,c,1,5,"fast\na,b,d,1,6,\n', 2, "runs on into"),
         (HEADER.replace("ms", "ms,notes") + "a,b,c,1,5\na,b,d,1,1,187\n", 3, "one number or two"),
         ("device,framework,batch,AlexNet (128)\na,b,32,5\n", 2, "the heading says 128"),
-        ("device,framework,AlexNet (128) [s]\na,b,5\n", 1, "only a batch size or `ms`"),
+        ("device,framework,AlexNet (128) [min]\na,b,5\n", 1, "only a batch size or a known unit"),
         (HEADER, 1, "no results"),
         ("", 1, "no header"),
     ],
@@ -253,13 +274,25 @@ def test_an_export_read_back_gives_the_same_tables(cli, folder, source):
             assert read == pytest.approx(written)
 
 
-def test_a_report_never_overwrites_its_source(cli, folder):
+def test_a_report_never_overwrites_stored_results(cli, folder):
     load(folder, CLEAN)
-    run = write_run(folder / "run", TIMES)
-    for source, out in [
-        (folder / "table.csv",) * 2,
-        (run, run / "manifest.json"),
-        (run / "manifest.json", next(run.glob("cases/*/*"))),
+    run, good = (write_run(folder / name, TIMES) for name in ("run", "good"))
+    submitted = shutil.copytree(DATA / "releases/b2fb825/stored/runs/submitted", folder / "jobs")
+    (folder / "link").symlink_to(run / "manifest.json")
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    for *command, out in [
+        ("report", folder / "table.csv", folder / "table.csv"),
+        ("report", run, run / "manifest.json"),
+        ("report", run, folder / "link"),
+        ("report", run, run / "submission.json"),
+        ("report", run / "manifest.json", next(run.glob("cases/*/*"))),
+        ("report", run, "--expect", good, good / "manifest.json"),
+        ("report", run, "--expect", folder / "table.csv", folder / "table.csv"),
+        ("report", run, next(good.glob("cases/*/*"))),
+        ("compare", run, good, next(good.glob("logs/*/*"))),
+        *(("report", submitted, path) for path in before if path.is_relative_to(submitted)),
+        ("report", submitted / "parts/0/1", submitted / "submission.json"),
     ]:
-        assert "would overwrite" in cli("report", source, "--out", out, status=2).err
-    assert (folder / "table.csv").read_text() == CLEAN
+        assert "would overwrite" in cli(*command, "--format=json", "--out", out, status=2).err
+    assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+    cli("report", run, "--out", run / "report.json")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from dlmarks.errors import DlmarksError
+from dlmarks.report.sources.hints import NO_HINTS
 
 _POSITIVE = click.IntRange(min=1)
 
@@ -43,8 +44,9 @@ def expectation_options(handler: Callable[..., Any]) -> Callable[..., Any]:
             from dlmarks.report.analysis.acceptance import Expectation
             from dlmarks.report.sources.loading import load_source
 
+            reference = load_source(expect, options.get("hints", NO_HINTS))
             percent = 5 if tolerance is None else tolerance
-            expectation = Expectation(load_source(expect), percent, expect_gpus, expect_link_width)
+            expectation = Expectation(reference, percent, expect_gpus, expect_link_width)
         elif (tolerance, expect_gpus, expect_link_width) != (None, None, None):
             raise DlmarksError("a tolerance, GPU count or link width needs --expect RUN")
         return handler(*arguments, expectation=expectation, **options)

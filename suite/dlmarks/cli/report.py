@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,9 @@ import click
 
 from dlmarks.cli.acceptance import expectation_options
 from dlmarks.cli.choices import NearestChoice
+from dlmarks.cli.table_hints import hint_options
 from dlmarks.errors import DlmarksError
+from dlmarks.report.sources.hints import Hints
 
 if TYPE_CHECKING:
     from dlmarks.report.analysis.acceptance import Expectation
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
 _REPORT_FORMATS = ("table", "markdown", "csv", "json", "latex", "html", "svg", "png")
 _COMPARE_FORMATS = ("table", "markdown", "json", "junit")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html", ".txt": "table", ".xml": "junit"}
+_STORED = ("manifest.json", "submission.json", "cases", "inputs", "logs", "parts", "jobs")
 _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
 
 
@@ -50,6 +55,7 @@ _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
     type=click.Path(path_type=Path),
     help="The file to write, or for svg and png, the folder for the figures.",
 )
+@hint_options
 @expectation_options
 def report(
     sources: tuple[str, ...],
@@ -58,10 +64,11 @@ def report(
     table: str | None,
     out: Path | None,
     expectation: "Expectation | None",
+    hints: Hints,
 ) -> int:
     """Make tables, figures or a web page from results.
 
-    Each SOURCE is a run folder, a CSV file or published:NAME:
+    Each SOURCE is a run folder, a CSV or Markdown table, or published:NAME:
 
     \b
         dlmarks report results/run1 published:microway --out report.html
@@ -69,17 +76,18 @@ def report(
     from dlmarks.report.analysis.model import load_report
     from dlmarks.report.formats.data import report_csv
     from dlmarks.report.formats.rendering import render
+    from dlmarks.report.formats.text import report_text, terminal_width
     from dlmarks.report.views.table import printable
 
     output_format = output_format or _format_of(out, _REPORT_FORMATS)
     if table and output_format != "csv":
         raise DlmarksError("--table applies only to --format csv")
-    _require_harmless(out, sources)
+    _require_harmless(out, [*sources, *([expectation.reference.name] if expectation else [])])
     keep_font_cache_at_home()
     # Nearly all that a report allocates lives to the end, so collecting would only cost time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
-    loaded = load_report(sources, baseline, expectation)
+    loaded = load_report(sources, baseline, expectation, hints)
     if output_format in ("csv", "json", "svg", "png"):
         for remark in (*loaded.warnings, *loaded.notes):
             click.echo(printable(remark), err=True)
@@ -90,6 +98,8 @@ def report(
             raise DlmarksError("a report has several figures", fix="give --out a folder for them")
         for path in write_figures(loaded, out, ["svg" if output_format == "svg" else "png"]):
             click.echo(path)
+    elif output_format == "table" and not out:
+        click.echo(report_text(loaded, width=terminal_width()))
     else:
         _emit(report_csv(loaded, table) if table else render(loaded, output_format), out)
     return int(not loaded.is_accepted)
@@ -110,27 +120,36 @@ def report(
 )
 @click.option("--format", "output_format", type=NearestChoice(*_COMPARE_FORMATS), help=_FORMAT_HELP)
 @click.option("--out", type=click.Path(path_type=Path), help="The file to write.")
+@hint_options
 def compare(
-    old: str, new: str, threshold: float, strict: bool, output_format: str | None, out: Path | None
+    old: str,
+    new: str,
+    threshold: float,
+    strict: bool,
+    output_format: str | None,
+    out: Path | None,
+    hints: Hints,
 ) -> int:
     """Tell whether NEW is slower than OLD, case by case.
 
-    Each is a run folder, a CSV file or published:NAME. The exit status is 1 if a whole 95%
+    Each is a run folder, a table or published:NAME. The exit status is 1 if a whole 95%
     interval lies past the threshold.
     """
     from dlmarks.report.analysis import comparison
     from dlmarks.report.formats import comparison as formats
+    from dlmarks.report.formats.text import terminal_width
 
     _require_harmless(out, (old, new))
-    found = comparison.compare(old, new, threshold)
-    writers = {
-        "table": formats.comparison_text,
+    found = comparison.compare(old, new, threshold, hints)
+    writers: dict[str, Callable[[comparison.Comparison], str]] = {
+        "table": partial(formats.comparison_text, width=None if out else terminal_width()),
         "markdown": formats.comparison_markdown,
         "json": formats.comparison_json,
         "junit": formats.comparison_junit,
     }
     _emit(writers[output_format or _format_of(out, _COMPARE_FORMATS)](found), out)
-    return int(found.is_regression or (strict and bool(found.newly_failing or found.only_old)))
+    has_lost = bool(found.newly_failing or found.only_old or found.lost_metrics)
+    return int(found.is_regression or (strict and has_lost))
 
 
 def keep_font_cache_at_home() -> None:
@@ -152,14 +171,27 @@ def _format_of(out: Path | None, formats: tuple[str, ...]) -> str:
     return suggested
 
 
-def _require_harmless(out: Path | None, sources: tuple[str, ...]) -> None:
-    if not out or not out.is_file():
+def _require_harmless(out: Path | None, sources: Sequence[str]) -> None:
+    """A new file counts too: a `submission.json` would change how a run is read."""
+    if not out:
         return
-    for source in (Path(name).resolve() for name in sources):
-        run = source.parent if source.name == "manifest.json" else source
-        stored = [run / name for name in ("manifest.json", "cases", "inputs", "logs")]
-        if out.resolve() == source or any(map(out.resolve().is_relative_to, stored)):
-            raise DlmarksError(f"--out {out} would overwrite the results that it reports")
+    target, read = out.resolve(), [Path(name).resolve() for name in sources]
+    # A reference that was read from an archive is named by its place inside it.
+    files = [path for name in read for path in (name, name.parent) if path.is_file()]
+    runs = [path.parent if path.name == "manifest.json" else path for path in read]
+    runs += filter(_is_run, {*target.parents, *out.absolute().parents})
+    stored = [(run / name).resolve() for run in runs for name in _STORED]
+    if any(map(target.is_relative_to, [*files, *stored])):
+        raise DlmarksError(
+            f"--out {out} would overwrite stored results",
+            fix="give a name of the report's own, such as report.html",
+        )
+
+
+def _is_run(folder: Path) -> bool:
+    """Other programs have a `manifest.json` too."""
+    has = {name for name in _STORED if (folder / name).exists()}
+    return bool(has & {"manifest.json", "submission.json"} and has & {"cases", "inputs", "parts"})
 
 
 def _emit(text: str, out: Path | None) -> None:

@@ -86,12 +86,12 @@ def show_results(run: Path, progress: "Progress", expectation: "Expectation | No
     from dlmarks.files import write_atomically
     from dlmarks.report.analysis.model import load_report
     from dlmarks.report.formats.rendering import render
-    from dlmarks.report.formats.text import report_text
+    from dlmarks.report.formats.text import report_text, terminal_width
     from dlmarks.results.records import FAILURES
 
     report = load_report([run], expectation=expectation)
     progress.notice("")
-    click.echo(report_text(report, brief=True))
+    click.echo(report_text(report, brief=True, width=terminal_width()))
     keep_font_cache_at_home()
     write_atomically(run / "report.html", render(report, "html"))
     progress.notice(f"\nThe run is in {run}; open its report.html for figures.")

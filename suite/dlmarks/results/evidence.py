@@ -53,7 +53,7 @@ def unpacked_run(archive: Path) -> Iterator[Path]:
                         f"{archive} holds no run: it has no {RUN}/{MANIFEST}",
                         fix="unpack it; if the notebook made it, output.txt says what happened",
                     )
-                records = [entry for entry in packed.infolist() if entry.filename.endswith(".json")]
+                records = [e for e in packed.infolist() if e.filename.endswith((".json", ".yaml"))]
                 if sum(entry.file_size for entry in records) > _MOST_UNPACKED_BYTES:
                     raise DlmarksError(f"{archive} is too large to be the notebook's file")
                 packed.extractall(folder, records)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from dlmarks.progress import significant
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.cells.cell import Cell
 from dlmarks.report.cells.extras import Metric
 from dlmarks.report.views.common import Part
-from dlmarks.report.views.numbers import with_margin
+from dlmarks.report.views.numbers import metric_text, with_margin
 from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 from dlmarks.report.views.tables import describe_grid, flag_marks
 
@@ -29,7 +28,7 @@ def _table(title: str, runs: list[tuple[Grid, Cell]]) -> Table:
     table.legend.append("Unverified: dlmarks cannot check what a script computes or prints.")
     if any(m.lowest != m.highest for _, cell in runs for m in cell.metrics):
         table.legend.append("The median of the processes, and in brackets their range.")
-    by_name = [{_name(metric): metric for metric in cell.metrics} for _, cell in runs]
+    by_name = [{metric.title: metric for metric in cell.metrics} for _, cell in runs]
     for name in dict.fromkeys(name for metrics in by_name for name in metrics):
         entries = (_entry(metrics[name]) if name in metrics else NOTHING for metrics in by_name)
         table.rows.append(Row([Entry(name), *entries]))
@@ -41,16 +40,6 @@ def _table(title: str, runs: list[tuple[Grid, Cell]]) -> Table:
     return table
 
 
-def _name(metric: Metric) -> str:
-    return f"{metric.name}, {metric.unit}" if metric.unit else metric.name
-
-
 def _entry(metric: Metric) -> Entry:
-    value, lowest, highest = map(_number, (metric.value, metric.lowest, metric.highest))
+    value, lowest, highest = map(metric_text, (metric.value, metric.lowest, metric.highest))
     return Entry(value if metric.lowest == metric.highest else f"{value} ({lowest} to {highest})")
-
-
-def _number(value: float) -> str:
-    if value and not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.4g}"
-    return str(int(value)) if value == int(value) else significant(value, 4)

@@ -3,12 +3,13 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dlmarks.dimensions import CPU, dimensions_of
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
+from dlmarks.report.analysis.differences import differences, disturbances_of
 from dlmarks.report.analysis.fleet import least_reading
 from dlmarks.report.cells.cell import Cell, FleetNode, Source
 from dlmarks.results.records import LOADED
@@ -36,6 +37,8 @@ class Verdict:
     # Its time over the expected, as a geometric mean.
     ratio: float | None
     reasons: tuple[str, ...]
+    # What else sets it apart from the reference, and may explain the outcome.
+    differences: tuple[str, ...] = ()
 
 
 Case = tuple[Hashable, ...]
@@ -44,21 +47,29 @@ Expected = dict[Case, float | None]
 
 
 def judge_sources(sources: Sequence[Source], expectation: Expectation) -> list[Verdict]:
-    expected = _expected_times(expectation.reference)
+    references = _reference_cells(expectation.reference)
+    expected = {case: _median_ms(cells) for case, cells in references.items()}
     on_gpus = any(case[0] != CPU for case in expected)
-    verdicts = [v for source in sources for v in _judge(source, expected, on_gpus, expectation)]
+    verdicts = [
+        v for source in sources for v in _judge(source, references, expected, on_gpus, expectation)
+    ]
     cells = [cell for source in sources for cell in source.cells]
     if cells and not any(_case(cell) in expected for cell in cells):
         raise DlmarksError(
             f"{expectation.reference.name} has none of these cases",
-            cause="cases match by device, framework, network, batch size, threads and timed step",
+            cause="; ".join(text for source in sources for text in _other_networks(source))
+            or "cases match by device, framework, network, batch size, threads and timed step",
             fix="give --expect a run that was made with the same options",
         )
     return sorted(verdicts, key=lambda verdict: (verdict.host, verdict.card or ""))
 
 
 def _judge(
-    source: Source, expected: Expected, on_gpus: bool, expectation: Expectation
+    source: Source,
+    references: dict[Case, list[Cell]],
+    expected: Expected,
+    on_gpus: bool,
+    expectation: Expectation,
 ) -> Iterator[Verdict]:
     units: dict[tuple[str, str | None], list[Cell]] = defaultdict(list)
     for cell in source.cells:
@@ -70,14 +81,39 @@ def _judge(
     for (host, card), cells in units.items():
         # The hosts of a spread run share its cases between them.
         done = {_case(cell) for cell in (everything if cells[0].setting.pool else cells)}
-        device = cells[0].setting.catalogued_device
+        device = cells[0].setting.device_key
         lacking = sum(case[0] == device for case in expected.keys() - done)
-        yield _verdict(host, card, cells, expected, lacking, expectation, nodes.get(host))
+        verdict = _verdict(host, card, cells, expected, lacking, expectation, nodes.get(host))
+        yield replace(
+            verdict,
+            reasons=(*_other_networks(source, cells), *verdict.reasons),
+            differences=tuple(_differences(cells, references)),
+        )
     hosts = [*nodes, *(cell.setting.host for cell in source.cells if cell.setting.host)]
     for host in dict.fromkeys(hosts or ([] if units else [source.name])):
         if not any(host == measured for measured, _ in units):
             trouble = nodes[host].trouble if host in nodes else None
             yield Verdict(host, None, "NOT RUN", None, (trouble or "none of the expected cases",))
+
+
+def _other_networks(source: Source, cells: Sequence[Cell] | None = None) -> list[str]:
+    return [
+        f"{source.namesakes[name]} is not the network that is expected under that name"
+        for name in dict.fromkeys(cell.workload.network for cell in cells or source.cells)
+        if name in source.namesakes
+    ]
+
+
+def _differences(cells: Sequence[Cell], references: dict[Case, list[Cell]]) -> Iterator[str]:
+    """Of a reference with several hosts, the middle one stands for all."""
+    pairs = [
+        (found[len(found) // 2], cell) for cell in cells if (found := references.get(_case(cell)))
+    ]
+    if words := disturbances_of(cells):
+        yield f"flagged as {words}"
+    if words := disturbances_of(reference for reference, _ in pairs):
+        yield f"the reference was flagged as {words}"
+    yield from map(str, differences(pairs, across_machines=True))
 
 
 def _is_timing(cell: Cell) -> bool:
@@ -87,21 +123,26 @@ def _is_timing(cell: Cell) -> bool:
 def _case(cell: Cell) -> Case:
     setting = cell.setting
     work = tuple(dimensions_of(setting).values())
-    return (setting.catalogued_device, cell.software.framework, cell.workload, work)
+    return (setting.device_key, cell.software.framework, cell.workload, work)
 
 
-def _expected_times(reference: Source) -> Expected:
-    """The median over the reference's hosts. A GPU's CPU baseline is not what is being accepted."""
+def _reference_cells(reference: Source) -> dict[Case, list[Cell]]:
+    """Each case's on all hosts, fastest first. A GPU's CPU baseline is not what is accepted."""
     cells = [
         c for c in reference.cells if _is_timing(c) and not (c.setting.label or "").endswith(LOADED)
     ]
-    times: dict[Case, list[float]] = {}
-    for cell in [cell for cell in cells if cell.setting.device != CPU] or cells:
-        if cell.ms and cell.counts:
-            times.setdefault(_case(cell), []).append(cell.ms.value)
+    judged = [cell for cell in cells if cell.setting.device != CPU] or cells
+    found: dict[Case, list[Cell]] = {}
+    for cell in sorted(judged, key=lambda cell: cell.ms.value if cell.ms else 0):
+        if cell.counts:
+            found.setdefault(_case(cell), []).append(cell)
         elif cell.status == "out-of-memory":
-            times.setdefault(_case(cell), [])
-    return {case: statistics.median(found) if found else None for case, found in times.items()}
+            found.setdefault(_case(cell), [])
+    return found
+
+
+def _median_ms(cells: Sequence[Cell]) -> float | None:
+    return statistics.median(cell.ms.value for cell in cells if cell.ms) if cells else None
 
 
 def _verdict(

@@ -55,6 +55,8 @@ class Speedup:
     workload: Workload
     pairs: tuple[Pair, ...]
     speedup: Estimate
+    # The fastest framework of each side, which no slow framework on the baseline can inflate.
+    best: Pair | None = None
 
     @property
     def frameworks(self) -> list[str]:
@@ -87,6 +89,19 @@ class Matchup:
     @property
     def averaged(self) -> Span:
         return Span.of(speedup.speedup for speedup in self.speedups)
+
+    @property
+    def best_pairs(self) -> list[Pair]:
+        return [speedup.best for speedup in self.speedups if speedup.best]
+
+    @property
+    def best_against_best(self) -> Span:
+        return Span.of(pair.speedup for pair in self.best_pairs)
+
+    @property
+    def has_choice(self) -> bool:
+        """With one framework on each side, the best against the best would say nothing new."""
+        return any(speedup.pairs != (speedup.best,) for speedup in self.speedups)
 
     @property
     def over_all_pairs(self) -> Span:
@@ -128,13 +143,14 @@ def match_up(grid: Grid, baseline: Grid) -> Matchup | None:
     for workload, ours in grid.counted.items():
         theirs = baseline.counted.get(workload, {})
         shared = (_pair(cells, theirs[name]) for name, cells in ours.items() if name in theirs)
-        if pairs := tuple(filter(None, shared)):
+        if pairs := tuple(shared):
             mean = geometric_mean([pair.speedup for pair in pairs])
-            speedups.append(Speedup(grid, baseline, workload, pairs, mean))
+            best = _paired(_fastest(ours), _fastest(theirs))
+            speedups.append(Speedup(grid, baseline, workload, pairs, mean, best))
     return Matchup(grid, baseline, tuple(speedups)) if speedups else None
 
 
-def _pair(ours: Sequence[Cell], theirs: Sequence[Cell]) -> Pair | None:
+def _pair(ours: Sequence[Cell], theirs: Sequence[Cell]) -> Pair:
     """The same stack on both sides, else the same version, else the newest of each."""
     cell, baseline = min(
         ((a, b) for a in ours for b in theirs),
@@ -143,8 +159,15 @@ def _pair(ours: Sequence[Cell], theirs: Sequence[Cell]) -> Pair | None:
             p[0].software.version != p[1].software.version,
         ),
     )
-    if not cell.is_same_network(baseline):
-        return None
+    return _paired(cell, baseline)
+
+
+def _fastest(frameworks: dict[str, list[Cell]]) -> Cell:
+    cells = (cell for versions in frameworks.values() for cell in versions)
+    return min(cells, key=lambda cell: _time(cell).value)
+
+
+def _paired(cell: Cell, baseline: Cell) -> Pair:
     return Pair(cell, baseline, ratio(_time(baseline), _time(cell)))
 
 

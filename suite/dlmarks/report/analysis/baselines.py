@@ -7,6 +7,7 @@ from dataclasses import replace
 from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError, unknown_name
 from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.cells.cell import device_key
 
 _NAMES_IN_A_MESSAGE = 8
 
@@ -39,6 +40,7 @@ def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
         [grid for grid in grids if grid.name == name]
         or [grid for grid in grids if grid.name.casefold() == wanted]
         or [grid for grid in grids if grid.name.casefold().startswith((f"{wanted}@", f"{wanted}/"))]
+        or [grid for grid in grids if grid.setting.device_key == device_key(name)]
     )
     if not fitting:
         raise unknown_name("baseline", name, [grid.name for grid in grids][:100])

@@ -1,25 +1,30 @@
 """Comparing two sets of results, case by case: did anything get slower?"""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from dlmarks.dimensions import all_but_threads
 from dlmarks.errors import DlmarksError
 from dlmarks.estimates import Estimate, geometric_mean, ratio
+from dlmarks.report.analysis.differences import EnvironmentChange, differences
+from dlmarks.report.analysis.namesakes import with_one_name_each
 from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.report.cells.extras import Metric
+from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.loading import load_source
 
-Verdict = Literal["slower", "faster", "unchanged", "unclear", "no interval"]
+Verdict = Literal["slower", "faster", "unchanged", "unclear", "no interval", "no direction"]
 Key = Callable[[Cell], Hashable]
 
 # Cases match on the first key. Each later one is used only where several would still match, so a
 # new driver may bring a new stack and the cases are compared all the same.
 _KEYS: Sequence[Key] = (
     lambda c: (
-        c.setting.catalogued_device.casefold(),
+        c.setting.device_key,
         c.software.framework,
         c.workload,
         all_but_threads(c.setting),
@@ -42,10 +47,16 @@ class Change:
 
 
 @dataclass(frozen=True)
-class EnvironmentChange:
-    what: str
-    old: str
-    new: str
+class MetricChange:
+    """Something that a script printed on both sides."""
+
+    old: Cell
+    new: Cell
+    before: Metric
+    after: Metric
+    # The new value over the old; None unless all values are above zero.
+    ratio: Estimate | None
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -62,15 +73,24 @@ class Comparison:
     still_failing: list[Cell]
     only_old: list[Cell]
     only_new: list[Cell]
+    metrics: list[MetricChange] = field(default_factory=list)
+    # Those that the old side has and the new one lacks, with the new case.
+    lost_metrics: list[tuple[Cell, Metric]] = field(default_factory=list)
+
+    @property
+    def judged(self) -> list[Change | MetricChange]:
+        return [*self.changes, *self.metrics]
 
     @property
     def is_regression(self) -> bool:
-        return "slower" in (self.overall_verdict, *(change.verdict for change in self.changes))
+        return "slower" in (self.overall_verdict, *(change.verdict for change in self.judged))
 
 
-def compare(old: str | Path, new: str | Path, threshold_percent: float = 5) -> Comparison:
-    """Each side is a run folder, a CSV file or `published:NAME`."""
-    return compare_sources(load_source(old), load_source(new), threshold_percent)
+def compare(
+    old: str | Path, new: str | Path, threshold_percent: float = 5, hints: Hints = NO_HINTS
+) -> Comparison:
+    """Each side is a run folder, a table file or `published:NAME`."""
+    return compare_sources(load_source(old, hints), load_source(new, hints), threshold_percent)
 
 
 def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> Comparison:
@@ -78,8 +98,15 @@ def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> C
         raise DlmarksError(
             f"a threshold of {threshold_percent}% makes no sense", fix="give 0 or more"
         )
+    old, new = with_one_name_each([old, new])
     matches = list(_matches(old.cells, new.cells, [_first_key(old, new), *_KEYS[1:]]))
     both = [(before, after) for before, after in matches if before and after]
+    if not both and new.namesakes:
+        raise DlmarksError(
+            f"{old.name} and {new.name} have no case in common",
+            cause=f"each has a different network named {', '.join(new.namesakes.values())}",
+            fix="run the same network file on both sides; a run keeps its own in inputs/networks",
+        )
     if not both:
         raise DlmarksError(
             f"{old.name} and {new.name} have no case in common",
@@ -91,6 +118,15 @@ def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> C
         if before.ms and after.ms and before.counts and after.counts:
             change = ratio(after.ms, before.ms)
             changes.append(Change(before, after, change, judge(change, threshold_percent)))
+    metrics, lost_metrics = [], []
+    for before, after in (pair for pair in both if pair[0].is_sound and pair[1].is_sound):
+        printed = {(metric.name, metric.unit): metric for metric in after.metrics}
+        for metric in before.metrics:
+            if later := printed.get((metric.name, metric.unit)):
+                outcome = _judge_metric(metric, later, threshold_percent)
+                metrics.append(MetricChange(before, after, metric, later, *outcome))
+            elif new.manifest:  # a table holds no metrics
+                lost_metrics.append((after, metric))
     overall = geometric_mean([change.ratio for change in changes]) if changes else None
     return Comparison(
         old,
@@ -99,12 +135,14 @@ def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> C
         changes,
         overall,
         judge(overall, threshold_percent) if overall else None,
-        _environment_changes(both),
+        differences(both),
         newly_failing=[after for before, after in both if before.is_sound and not after.is_sound],
         newly_working=[after for before, after in both if after.is_sound and not before.is_sound],
         still_failing=[after for before, after in both if not (before.is_sound or after.is_sound)],
         only_old=[before for before, after in matches if before and not after],
         only_new=[after for before, after in matches if after and not before],
+        metrics=metrics,
+        lost_metrics=lost_metrics,
     )
 
 
@@ -117,6 +155,24 @@ def judge(change: Estimate, threshold_percent: float) -> Verdict:
     if high < 1 / limit:
         return "faster"
     return "unchanged" if 1 / limit <= low and high <= limit else "unclear"
+
+
+def _judge_metric(
+    old: Metric, new: Metric, threshold_percent: float
+) -> tuple[Estimate | None, Verdict]:
+    """A change for the worse is `slower`, whichever way that is."""
+    sides = [old.values, new.values]
+    has_ratio = min(old.lowest, new.lowest) > 0
+    if not has_ratio:
+        # Then the difference is judged, as a share of the largest value.
+        largest = max(map(abs, (*old.values, *new.values))) or 1
+        sides = [tuple(math.exp(value / largest) for value in side) for side in sides]
+    before, after = map(Estimate.of_processes, sides)
+    change, better = ratio(after, before), new.better or old.better
+    cost = ratio(before, after) if better == "higher" else change
+    return change if has_ratio else None, judge(
+        cost, threshold_percent
+    ) if better else "no direction"
 
 
 def varying_fields(sources: Sequence[Source], names: Sequence[str]) -> list[str]:
@@ -145,42 +201,10 @@ def _matches(
         for cell in cells:
             groups[keys[0](cell)][side].append(cell)
     for before, after in groups.values():
-        if len(before) == len(after) == 1 and before[0].is_same_network(after[0]):
+        if len(before) == len(after) == 1:
             yield before[0], after[0]
         elif before and after and keys[1:]:
             yield from _matches(before, after, keys[1:])
         else:
             yield from ((cell, None) for cell in before)
             yield from ((None, cell) for cell in after)
-
-
-def _environment_changes(pairs: Sequence[tuple[Cell, Cell]]) -> list[EnvironmentChange]:
-    frameworks: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
-    for before, after in pairs:
-        old, new = _facts(before), _facts(after)
-        for name in (name for name in old if name in new and old[name] != new[name]):
-            frameworks[name, old[name], new[name]][after.software.framework] = None
-    everyone = {after.software.framework for _, after in pairs}
-    return [
-        EnvironmentChange(
-            name if set(whose) == everyone else f"{name} of {', '.join(whose)}", old, new
-        )
-        for (name, old, new), whose in frameworks.items()
-    ]
-
-
-def _facts(cell: Cell) -> dict[str, str]:
-    """What one side does not know is not a change."""
-    setting, software = cell.setting, cell.software
-    facts = {
-        **{
-            name: getattr(setting, name)
-            for name in ("host", "model", "label", "driver", "runtime", "threads")
-        },
-        "software generation": setting.published or ("measured by dlmarks" if cell.run else None),
-        "framework version": software.version,
-        "CUDA": software.cuda,
-        "cuDNN": software.cudnn,
-        **cell.environment,
-    }
-    return {name: str(value) for name, value in facts.items() if value}

@@ -112,6 +112,7 @@ def _facts(grid: Grid) -> dict[str, Any]:
     clocks = [cell.readings.sm_clock_mhz for cell in cells if cell.readings.sm_clock_mhz]
     return {
         "model": grid.setting.model,
+        "cores": grid.setting.cores,
         "driver": grid.setting.driver,
         "runtime": grid.setting.runtime,
         "PCIe generation": least_reading(cells, "pcie_generation"),
@@ -136,7 +137,7 @@ def _differences(
                 yield f"clock {value} MHz, not {usual[name]}"
         elif value is not None and value != usual[name]:
             yield f"{name} {value}, not {usual[name]}"
-    yield from dict.fromkeys(flag for cell in grid.cells for flag in cell.flags)
+    yield from dict.fromkeys(word for cell in grid.cells for word in cell.disturbances)
     if errors := max(cell.readings.ecc_errors or 0 for cell in grid.cells):
         yield count_of(errors, "ECC error")
     if lacking:

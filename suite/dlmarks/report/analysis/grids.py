@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from dlmarks.catalog.versions import versions_in
 from dlmarks.dimensions import WORK
+from dlmarks.report.analysis.laggards import Lag, lags_among
 from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
@@ -53,6 +54,14 @@ class Grid:
                 if len(versions) > 1:
                     versions.sort(key=_newness, reverse=True)
         return counted
+
+    @cached_property
+    def _lags(self) -> dict[tuple[Workload, Software], Lag]:
+        found = (entry for own in self.columns.values() for entry in lags_among([*own.values()]))
+        return {(cell.workload, cell.software): lag for cell, lag in found}
+
+    def lag_of(self, cell: Cell) -> Lag | None:
+        return self._lags.get((cell.workload, cell.software))
 
     def add(self, cell: Cell) -> None:
         self.columns.setdefault(cell.workload, {})[cell.software] = cell

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,13 +11,14 @@ from dlmarks.report.analysis import aggregates
 from dlmarks.report.analysis.acceptance import Expectation, Verdict, judge_sources
 from dlmarks.report.analysis.aggregates import Best, Geomean, Matchup, Speedup
 from dlmarks.report.analysis.baselines import choose_baselines
+from dlmarks.report.analysis.ceilings import share_ceilings
 from dlmarks.report.analysis.fleet import Fleet, fleets_of
 from dlmarks.report.analysis.grids import Grid, grids_of
+from dlmarks.report.analysis.namesakes import with_one_name_each
 from dlmarks.report.cells.cell import Cell, Source, Workload
 from dlmarks.report.cells.conditions import FLAGS
+from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.loading import load_sources
-
-_STEAL_LIMIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,16 @@ def load_report(
     sources: Sequence[str | Path] | str | Path,
     baseline: str | None = None,
     expectation: Expectation | None = None,
+    hints: Hints = NO_HINTS,
 ) -> Report:
-    """Each source is a run folder, a CSV file or `published:NAME`."""
-    loaded = load_sources([sources] if isinstance(sources, str | Path) else sources)
+    """Each source is a run folder, a table file or `published:NAME`."""
+    loaded = load_sources([sources] if isinstance(sources, str | Path) else sources, hints)
+    if expectation:
+        reference, *loaded = with_one_name_each([expectation.reference, *loaded])
+        expectation = replace(expectation, reference=reference)
+    else:
+        loaded = with_one_name_each(loaded)
+    share_ceilings(loaded)
     all_grids = grids_of(loaded)
     grids = [grid for grid in all_grids if grid.setting.traits.is_averaged]
     notes = [note for source in loaded for note in source.notes]
@@ -117,7 +125,7 @@ def source_warnings(source: Source) -> list[str]:
     warnings = list(source.warnings)
     if source.not_run:
         warnings.append(f"Not run: {count_of(len(source.not_run), 'case')} of {source.name}.")
-    if steal := [c.cpu_steal for c in source.cells if c.cpu_steal and c.cpu_steal > _STEAL_LIMIT]:
+    if steal := [cell.cpu_steal or 0 for cell in source.cells if cell.is_robbed]:
         warnings.append(
             f"A hypervisor withheld up to {max(steal):.0%} of the CPU time in "
             f"{count_of(len(steal), 'cell')}, so those times are too long."

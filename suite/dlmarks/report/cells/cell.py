@@ -1,8 +1,11 @@
 """A cell: what is known about one case, whatever its source."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.lookup import gpu_of_model
@@ -11,6 +14,15 @@ from dlmarks.estimates import Estimate
 from dlmarks.report.cells.conditions import NO_READINGS, Readings
 from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
 from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status
+
+_STEAL_LIMIT = 0.05
+_UNTELLING = re.compile(r"nvidia|geforce|tesla|[\s_-]|\.$")
+
+
+@lru_cache(maxsize=1024)
+def device_key(name: str) -> str:
+    """The same for all spellings of one card: case, spaces and brands do not count."""
+    return _UNTELLING.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,10 @@ class Setting(Dimensions, _SettingArguments):
         return entry.name if entry else self.device
 
     @property
+    def device_key(self) -> str:
+        return device_key(self.catalogued_device)
+
+    @property
     def machine(self) -> tuple[str | None, ...]:
         """A table that names no host is taken to describe machines of its own."""
         return (self.host or self.source, self.device, self.model, self.label)
@@ -84,6 +100,18 @@ class Software:
 class Workload:
     network: str
     batch: int
+
+
+class Definition(NamedTuple):
+    """What is known of the work that a network's name stands for. None is unknown."""
+
+    layers_hash: str | None
+    optimiser: str | None
+    macs: int | None
+    parameters: int | None
+
+    def agrees_with(self, other: "Definition") -> bool:
+        return all(not (a and b) or a == b for a, b in zip(self, other, strict=True))
 
 
 @dataclass(frozen=True)
@@ -120,9 +148,24 @@ class Cell:
     # Of a sustained run's first process: seconds since its start, and a step's time then.
     timeline: tuple[tuple[float, float], ...] = field(default=(), compare=False)
 
+    @property
+    def definition(self) -> Definition:
+        # A table's count may be rounded, and that of a mismatch wrong.
+        parameters = self.parameters if self.status == "verified" else None
+        return Definition(self.extras.layers_hash, self.extras.optimiser, self.macs, parameters)
+
     def is_same_network(self, other: "Cell") -> bool:
         """Two users may give one name to different layers."""
-        return not (self.macs and other.macs) or self.macs == other.macs
+        return self.definition.agrees_with(other.definition)
+
+    @property
+    def disturbances(self) -> tuple[str, ...]:
+        """Its flags, and a hypervisor's theft of its time."""
+        return (*self.flags, "short of CPU time") if self.is_robbed else self.flags
+
+    @property
+    def is_robbed(self) -> bool:
+        return (self.cpu_steal or 0) > _STEAL_LIMIT
 
     @property
     def precision(self) -> str:
@@ -173,6 +216,8 @@ class Source:
     manifest: Manifest | None = None
     credit: str | None = None
     fleet: list[FleetNode] = field(default_factory=list)
+    # Networks that were renamed, each with the name that a different network has kept.
+    namesakes: dict[str, str] = field(default_factory=dict)
 
 
 def samples_per_second(ms: Estimate, workload: Workload) -> float:

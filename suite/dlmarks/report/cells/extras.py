@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
+from dlmarks.results.records import Metric as StoredMetric
 from dlmarks.results.records import NetworkInfo, PlannedCase, Record, Samples, Settings
 
 # A laptop's burst was over in some seven seconds, so a share of a long run would miss it.
@@ -40,11 +41,15 @@ class Extras:
     # The first step less a timed one, with an empty compile cache and with a filled one.
     compile_s: float | None = None
     cached_compile_s: float | None = None
-    # In the same image, precision and threads.
+    # The best on the same device, in the same precision and with as many threads.
     ceiling_tflops: float | None = None
     ceiling_gb_per_s: float | None = None
     # The half-width that its interval was to have.
     target_percent: float | None = None
+    # What its network computes. The optimiser is None unless the step has an update.
+    layers_hash: str | None = None
+    optimiser: str | None = None
+    convolutions: int | None = None
 
 
 NO_EXTRAS = Extras()
@@ -59,6 +64,13 @@ class Metric:
     value: float
     lowest: float
     highest: float
+    better: Literal["higher", "lower"] | None = None
+    # One for each process.
+    values: tuple[float, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.unit}" if self.unit else self.name
 
 
 def extras_of(
@@ -157,10 +169,13 @@ def timeline_of(samples: Samples) -> tuple[tuple[float, float], ...]:
 
 
 def metrics_of(records: Sequence[Record]) -> tuple[Metric, ...]:
-    values: dict[tuple[str, str | None], list[float]] = {}
+    printed: dict[tuple[str, str | None], list[StoredMetric]] = {}
     for metric in (metric for record in records for metric in record.metrics):
-        values.setdefault((metric.name, metric.unit), []).append(metric.value)
-    return tuple(
-        Metric(name, unit, statistics.median(found), min(found), max(found))
-        for (name, unit), found in values.items()
-    )
+        printed.setdefault((metric.name, metric.unit), []).append(metric)
+    return tuple(map(_over_processes, printed.values()))
+
+
+def _over_processes(printed: Sequence[StoredMetric]) -> Metric:
+    last, values = printed[-1], tuple(metric.value for metric in printed)
+    middle = statistics.median(values)
+    return Metric(last.name, last.unit, middle, min(values), max(values), last.better, values)

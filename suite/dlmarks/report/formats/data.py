@@ -114,7 +114,9 @@ def _pilot(ms: Estimate | None) -> str | None:
 
 
 def _cells(report: Report) -> Iterator[Fields]:
+    lags = {id(cell): grid.lag_of(cell) for grid in report.grids for cell in grid.cells}
     for cell in report.cells:
+        lag = lags.get(id(cell))
         yield {
             **json_keys.of_cell_key(cell),
             "network_title": report.titles[cell.workload.network],
@@ -143,6 +145,8 @@ def _cells(report: Report) -> Iterator[Fields]:
             "share_of_ceiling": share_of_ceiling(cell),
             "pilot_ms": _pilot(cell.ms),
             "forward_pilot_ms": _pilot(cell.forward_ms),
+            "lag": lag.factor if lag else None,
+            "lag_cause": lag.cause if lag else None,
         }
 
 
@@ -160,6 +164,7 @@ def _geomeans(report: Report) -> Iterator[Fields]:
 
 def _speedups(report: Report) -> Iterator[Fields]:
     for speedup in report.speedups:
+        best = speedup.best
         yield {
             **_grid_fields(speedup.grid),
             **json_keys.of_workload(speedup.workload),
@@ -168,6 +173,9 @@ def _speedups(report: Report) -> Iterator[Fields]:
             **_baseline_fields(speedup.baseline),
             "across_versions": any(pair.is_across_versions for pair in speedup.pairs),
             "flags": _flags(c for pair in speedup.pairs for c in (pair.cell, pair.baseline)),
+            **interval_fields("best_speedup", best.speedup if best else None),
+            "best_framework": best.cell.software.framework if best else None,
+            "best_baseline_framework": best.baseline.software.framework if best else None,
         }
 
 
@@ -188,6 +196,12 @@ def _ranges(report: Report) -> Iterator[Fields]:
                 **interval_fields("max", span.highest),
                 **_baseline_fields(matchup.baseline),
                 "across_versions": framework in across if framework else bool(across),
+                "flags": _flags(
+                    cell
+                    for pair in matchup.pairs
+                    if framework in (None, pair.cell.software.framework)
+                    for cell in (pair.cell, pair.baseline)
+                ),
             }
 
 
@@ -209,6 +223,7 @@ def _scaling(report: Report) -> Iterator[Fields]:
             "base_threads": scaling.base.setting.threads,
             **interval_fields("speedup", scaling.speedup),
             **interval_fields("efficiency", scaling.efficiency),
+            "flags": _flags([scaling.cell, scaling.base]),
         }
 
 
@@ -221,6 +236,7 @@ def _rank_scaling(report: Report) -> Iterator[Fields]:
             **interval_fields("speedup", scaling.speedup),
             **interval_fields("efficiency", scaling.efficiency),
             "communication_share": scaling.cell.extras.communication_share,
+            "flags": _flags([scaling.cell, scaling.base or scaling.cell]),
         }
 
 
@@ -230,15 +246,19 @@ def _over_best_cpu(report: Report) -> Iterator[Fields]:
             **json_keys.of_cell_key(pair.cell),
             "baseline_threads": pair.baseline.setting.threads,
             **interval_fields("speedup", pair.speedup),
+            "flags": _flags([pair.cell, pair.baseline]),
         }
 
 
 def _metrics(report: Report) -> Iterator[Fields]:
     for cell in report.cells:
         for metric in cell.metrics:
-            yield (
-                json_keys.of_cell_key(cell) | {"status": cell.status} | json_keys.of_metric(metric)
-            )
+            yield {
+                **json_keys.of_cell_key(cell),
+                "status": cell.status,
+                **json_keys.of_metric(metric),
+                "flags": _flags([cell]),
+            }
 
 
 def _fleet(report: Report) -> Iterator[Fields]:
@@ -262,6 +282,7 @@ def _acceptance(report: Report) -> Iterator[Fields]:
             "outcome": verdict.outcome,
             "ratio": verdict.ratio,
             "reasons": "; ".join(verdict.reasons),
+            "differences": "; ".join(verdict.differences),
         }
 
 

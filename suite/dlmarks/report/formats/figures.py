@@ -94,9 +94,7 @@ def _figure(chart: Chart, colours: Mapping[str, str]) -> Figure:
     figure = new_figure(chart.title, chart.notes, 0.95 + _ROW_IN * position)
     axes = figure.subplots()
     drawn = [(y, bar) for y, _, bar in rows if bar]
-    # A whisker may be cut off, so that one noisy cell cannot flatten all the bars.
-    longest = max(bar.end.value for _, bar in drawn)
-    reach = min(max(bar.end.high or bar.end.value for _, bar in drawn), 1.5 * longest)
+    reach = chart.reach
     for y, bar in drawn:
         _draw_bar(axes, y, bar, colours.get(bar.series, NEUTRAL), reach)
     text_room = 1.06 + 0.03 * max(len(bar.text) for _, bar in drawn)
@@ -123,10 +121,13 @@ def _draw_bar(axes: Axes, y: float, bar: Bar, colour: str, reach: float) -> None
             axes.plot([end.low, min(end.high, reach)], [y, y], color=INK, linewidth=1)
             caps = [x for x in (end.low, end.high) if x <= reach]
             axes.plot(caps, [y] * len(caps), "|", color=INK, markersize=5)
+    is_cut = bar.is_cut_at(reach)
+    if is_cut:
+        axes.plot([reach], [y], ">", color=INK, markersize=5)
     axes.annotate(
         bar.text,
-        (min(bar.end.high or bar.end.value, reach), y),
-        xytext=(4, 0),
+        (reach if is_cut else bar.end.high or bar.end.value, y),
+        xytext=(6 if is_cut else 4, 0),
         textcoords="offset points",
         va="center",
         fontsize=9,

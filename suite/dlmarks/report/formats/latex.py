@@ -1,11 +1,24 @@
 """A report as LaTeX tables, to be included in a document that loads booktabs."""
 
-from dlmarks.report.analysis.model import Report
-from dlmarks.report.formats.text import detail_lines
-from dlmarks.report.views.contents import report_tables
-from dlmarks.report.views.findings import problems
-from dlmarks.report.views.table import Entry, Table, printable
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
 
+from dlmarks.report.analysis.model import Report
+from dlmarks.report.formats.fitting import Measure, fitted
+from dlmarks.report.views.contents import whole_tables
+from dlmarks.report.views.findings import problems
+from dlmarks.report.views.table import Entry, Row, Table, printable
+
+# The characters in a line of the standard classes, and the lines kept on one page.
+_WIDTH, _LINES = 76, 36
+_MEASURE = Measure(
+    lambda entry: max(map(len, (entry.text + " " * len(entry.marks), *entry.details))),
+    between_columns=2,
+)
+# Lets a caption stand outside a float, with no further package.
+_AS_A_TABLE = r"\expandafter\def\csname @captype\endcsname{table}"
 _ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -28,7 +41,9 @@ def escaped(text: str) -> str:
 
 
 def report_latex(report: Report) -> str:
-    parts = [r"% Needs \usepackage{booktabs}.", *map(_table, report_tables(report))]
+    parts = [r"% Needs \usepackage{booktabs}."]
+    for table in whole_tables(report):
+        parts += (_table(piece, widths) for piece, widths in fitted(table, _WIDTH, _MEASURE))
     remarks = [
         *(problem.title for problem in problems(report)),
         *report.warnings,
@@ -37,41 +52,55 @@ def report_latex(report: Report) -> str:
     ]
     if remarks:
         items = (rf"  \item {escaped(remark)}" for remark in remarks)
-        parts.append("\n".join([r"\begin{itemize}", *items, r"\end{itemize}"]))
+        parts.append("\n".join([r"\begin{itemize}\raggedright", *items, r"\end{itemize}"]))
     return "\n\n".join(parts)
 
 
-def _table(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return "    " + " & ".join(cells) + r" \\"
-
-    body, first_summary = [], table.first_summary
-    for row in table.rows:
-        body += [r"    \midrule"] if row is first_summary else []
-        body.append(line(list(map(_entry, row.entries))))
-        body += [
-            line([rf"{{\scriptsize {escaped(detail)}}}" if detail else "" for detail in details])
-            for details in detail_lines(row)
-        ]
+def _table(table: Table, widths: list[int]) -> str:
+    """In blocks between which a page may break. As floats, many tables would stop LaTeX."""
+    headers = Row(list(map(Entry, table.headers)))
+    alignment = "l" * table.labels + "r" * (len(table.headers) - table.labels)
     notes = [*map(escaped, table.legend)]
     notes += [f"$^{{{n}}}${escaped(note)}" for n, note in enumerate(table.footnotes, start=1)]
-    alignment = "l" * table.labels + "r" * (len(table.headers) - table.labels)
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"  \caption{{{escaped(table.title)}}}",
-            rf"  \begin{{tabular}}{{{alignment}}}",
+    caption = rf"  {_AS_A_TABLE}\caption{{{escaped(table.title)}}}"
+    lines = [r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}"]
+    for number, body in enumerate(_blocks(table, widths)):
+        lines += [
+            r"\par\bigskip\noindent\begin{minipage}{\linewidth}\centering",
+            *([] if number else [caption + r"\smallskip"]),
+            rf"  \begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
             r"    \toprule",
-            line(list(map(escaped, table.headers))),
+            *_lines(headers, widths),
             r"    \midrule",
             *body,
             r"    \bottomrule",
             r"  \end{tabular}",
-            rf"  \par\smallskip {' '.join(notes)}",
-            r"\end{table}",
+            r"\end{minipage}",
         ]
-    )
+    if notes:
+        lines.append(rf"\par\nopagebreak\smallskip\noindent\raggedright {' '.join(notes)}")
+    return "\n".join([*lines, r"\par\endgroup"])
+
+
+def _blocks(table: Table, widths: list[int]) -> Iterator[list[str]]:
+    block: list[str] = []
+    first_summary = table.first_summary
+    for row in table.rows:
+        lines = _lines(row, widths)
+        if block and len(block) + len(lines) > _LINES:
+            yield block
+            block = []
+        block += [r"    \midrule", *lines] if block and row is first_summary else lines
+    yield block
+
+
+def _lines(row: Row, widths: list[int]) -> list[str]:
+    columns = []
+    for entry, width in zip(row.entries, widths, strict=True):
+        *first, last = textwrap.wrap(entry.text, width or 1, break_on_hyphens=False) or [""]
+        details = (rf"{{\scriptsize {escaped(detail)}}}" for detail in entry.details)
+        columns.append([*map(escaped, first), _entry(replace(entry, text=last)), *details])
+    return ["    " + " & ".join(cells) + r" \\" for cells in zip_longest(*columns, fillvalue="")]
 
 
 def _entry(entry: Entry) -> str:

@@ -1,15 +1,16 @@
-"""What a table's header says: which column holds which field, or which network."""
+"""What a table's header says: which column holds which field, or which result."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, lru_cache
 
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.lookup import shipped_networks
-from dlmarks.errors import suggestion
 from dlmarks.report.cells.cell import Setting, Software
 from dlmarks.report.cells.conditions import Readings
 from dlmarks.report.cells.extras import Extras
+from dlmarks.report.sources.hints import NO_HINTS, Hints
+from dlmarks.report.sources.words import PRECISIONS, STEPS, squeezed, unit_in_heading
 
 TIMES = (
     "ms",
@@ -26,7 +27,7 @@ _FIELDS = (
     *("network", "network_title", "batch", "status", "reason", "processes", "parameters", "macs"),
     *("logits_error", "gradient_error", "cpu_steal", "log", "rerun", "run"),
     # Written by the CSV export, and computed afresh on reading.
-    *("samples_per_s", "tflops"),
+    "tflops",
 )
 # Another table may have columns of these names that mean something else.
 _ONLY_IN_EXPORTS = (
@@ -40,12 +41,15 @@ _ONLY_IN_EXPORTS = (
         "fix",
         "flags",
         "flag_reason",
+        "samples_per_s",
         "words_per_s",
         "training_s",
         "gb_per_s",
         "share_of_ceiling",
         "pilot_ms",
         "forward_pilot_ms",
+        "lag",
+        "lag_cause",
     ),
 )
 _SYNONYMS = {
@@ -55,34 +59,63 @@ _SYNONYMS = {
     "batch": ("batch size", "minibatch"),
     "ms": ("time (ms)", "ms per batch", "ms/batch", "milliseconds", "total (ms)"),
 }
-_UNIT = re.compile(r"[(\[]\s*ms\s*[)\]]|[ _]ms$", re.IGNORECASE)
+# These count only where no other column gives the field.
+_LOOSE_SYNONYMS = {
+    "device": ("name gpu", "gpu name", "gpu model", "device name", "accelerator"),
+    "framework": ("framework name", "library name"),
+    "network": ("network name", "model name"),
+    "precision": ("dtype", "data type"),
+    "ranks": ("num gpu", "num gpus", "gpu count"),
+}
 _BATCH = re.compile(r"[(\[]\s*(?:batch\s*)?(\d{1,9})\s*[)\]]", re.IGNORECASE)
+_BOTH_PASSES = re.compile(r"(forward|fwd)( ?[-+&/_] ?| and )(backward|bwd)", re.IGNORECASE)
+_SEPARATORS = re.compile(r"([\s_,()\[\]]+)")
+_EMPTY_BRACKETS = re.compile(r"[(\[][\s,]*[)\]]")
+# What a heading calls a result, when it names no network.
+_RESULTS = {
+    "",
+    "time",
+    "steptime",
+    "batchtime",
+    "total",
+    "totaltime",
+    "latency",
+    "throughput",
+    "speed",
+}
+# What tables of GPUs often have beside their results.
+_NO_NETWORKS = re.compile(
+    r"(?<![a-z])(price|cost|watts?|power|tdp|year|date|v?ram|memory|notes?|comments?)(?![a-z])",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
-class NetworkColumn:
+class ResultColumn:
+    """A column of times or rates, and what its heading says of them."""
+
     index: int
-    network: str
-    batch: int | None
+    network: str | None = None
+    batch: int | None = None
+    unit: str | None = None
+    step: str | None = None
+    precision: str | None = None
+    # Where each step has a column of batch sizes of its own.
+    batch_index: int | None = None
 
 
 @dataclass(frozen=True)
 class Columns:
     fields: dict[str, int]
-    # In the wide layout, the columns that hold times.
-    networks: list[NetworkColumn]
+    results: list[ResultColumn]
     unused: list[str]
     unnamed: list[int]
 
 
-@lru_cache(maxsize=1024)
-def squeezed(name: str) -> str:
-    """Case, spaces and punctuation do not tell names apart."""
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
 _BY_NAME = {squeezed(name): name for name in (*_FIELDS, *_ONLY_IN_EXPORTS)}
 _BY_SYNONYM = {squeezed(word): name for name, words in _SYNONYMS.items() for word in words}
+
+_BY_LOOSE = {squeezed(word): name for name, words in _LOOSE_SYNONYMS.items() for word in words}
 
 
 @cache
@@ -94,13 +127,59 @@ def known_networks() -> dict[str, Network]:
     }
 
 
-def header_score(cells: list[str]) -> int:
-    found = {_BY_NAME.get(name) or _BY_SYNONYM.get(name) for name in map(squeezed, cells)}
-    return len(found & set(_SYNONYMS))
+def header_score(cells: list[str]) -> tuple[int, int]:
+    """The fields that it names, and then its columns of results."""
+    found = {
+        _BY_NAME.get(n) or _BY_SYNONYM.get(n) or _BY_LOOSE.get(n) for n in map(squeezed, cells)
+    }
+    main = len(found & {*_SYNONYMS, "precision", "model"})
+    return main, sum(map(_heads_results, cells)) if main or cells[1:] else 0
 
 
-def read_header(header: list[str]) -> Columns:
+@lru_cache(maxsize=1024)
+def _heads_results(heading: str) -> bool:
+    if len(heading) > 200 or not heading[:1].isalpha():
+        return False
+    column = _result_column(0, heading)
+    return bool(column.unit or column.step or column.batch or is_known(column.network))
+
+
+def is_known(network: str | None) -> bool:
+    return squeezed(network or "") in known_networks()
+
+
+def read_header(header: list[str], hints: Hints) -> Columns:
     """Raises ValueError with the cause."""
+    found = _fields_in(header)
+    named = [index for index, cell in enumerate(header) if squeezed(cell)]
+    if "ms" in found:
+        results = [ResultColumn(found.pop("ms"), unit="ms")]
+    else:
+        # With no total beside it, this is a result of its own.
+        found.pop("forward_ms", None)
+        others = [_result_column(i, header[i]) for i in named if i not in found.values()]
+        results = _one_for_each_step([column for column in others if not column.network], others)
+        # `model` names the network, unless it is the model of the device beside it.
+        is_long = results or "network" in found or ("model" in found and "device" not in found)
+        if not is_long:
+            results = [c for c in others if not (hints != NO_HINTS and _is_no_network(c))]
+    is_wide = any(column.network for column in results)
+    if "model" in found and not (is_wide or "network" in found or "network" in hints.fields):
+        found["network"] = found.pop("model")
+    used = {*found.values(), *(i for column in results for i in (column.index, column.batch_index))}
+    return Columns(
+        fields=found,
+        results=results,
+        unused=[header[index] for index in named if index not in used],
+        unnamed=[index for index in range(len(header)) if index not in named],
+    )
+
+
+def _is_no_network(column: ResultColumn) -> bool:
+    return not column.batch and bool(_NO_NETWORKS.search(column.network or ""))
+
+
+def _fields_in(header: list[str]) -> dict[str, int]:
     names = [squeezed(cell) for cell in header]
     found: dict[str, int] = {}
     for index, name in enumerate(names):
@@ -116,34 +195,42 @@ def read_header(header: list[str]) -> Columns:
             )
         if field:
             found[field] = index
-    # `model` is the device's, unless nothing else names the network.
-    if {"ms", "model"} <= set(found) and "network" not in found:
-        found["network"] = found.pop("model")
-    others = [index for index, name in enumerate(names) if name and index not in found.values()]
-    is_wide = bool(others) and not {"network", "ms"} & set(found)
-    for required in ("device", "framework", *(() if is_wide else ("network", "ms"))):
-        if required not in found:
-            near = [header[i] for i in others if "did you" in suggestion(header[i], [required])]
-            hint = f"; is '{near[0]}' meant to be it?" if near else ""
-            raise ValueError(f"there is no column '{required}'{hint}")
-    return Columns(
-        fields=found,
-        networks=[_network_column(index, header[index]) for index in others] if is_wide else [],
-        unused=[] if is_wide else [header[index] for index in others],
-        unnamed=[index for index, name in enumerate(names) if not name],
-    )
+    for index, name in enumerate(names):
+        if name in _BY_LOOSE and not (_BY_LOOSE[name] == "network" and "model" in found):
+            found.setdefault(_BY_LOOSE[name], index)
+    return found
 
 
-def _network_column(index: int, heading: str) -> NetworkColumn:
+def _result_column(index: int, heading: str) -> ResultColumn:
+    """The network is what is left of the heading, once all else that it says is taken out."""
     batch = _BATCH.search(heading)
-    name = _BATCH.sub("", _UNIT.sub("", heading)).strip()
-    if re.search(r"[(\[]", name) and squeezed(name) not in known_networks():
-        raise ValueError(f"the column '{heading}' may have only a batch size or `ms` in brackets")
-    # Otherwise a column of prices or years would pass for times.
-    if not batch and squeezed(name) not in known_networks():
-        nearest = suggestion(name, [network.name for network in shipped_networks()])
-        raise ValueError(
-            f"the column '{heading}' is no known network ({nearest}); for one of your own, add its "
-            f"batch size, as in '{name} (32)'"
-        )
-    return NetworkColumn(index, name, int(batch[1]) if batch else None)
+    name, unit = _BATCH.sub("", " ".join(heading.split())), None
+    said: dict[str, str] = {}
+    if not is_known(name):
+        name, unit = unit_in_heading(_BOTH_PASSES.sub("train", name))
+        words = _SEPARATORS.split(name)
+        for field, known in (("step", STEPS), ("precision", PRECISIONS)):
+            if len(hits := [word for word in words if squeezed(word) in known]) == 1:
+                said[field] = known[squeezed(hits[0])]
+                words.remove(hits[0])
+        name = _EMPTY_BRACKETS.sub("", "".join(words))
+    # As in efficientnet_v2_s, a last letter may be a network's size.
+    if unit == "s" and re.search(r"[ _]s$", heading, re.I) and squeezed(name) not in _RESULTS:
+        name, unit = name.rstrip(" _") + heading[-2:], None
+    network = None if squeezed(name) in _RESULTS else name.strip(" _,")
+    size = int(batch[1]) if batch else None
+    return ResultColumn(index, network, size, unit, said.get("step"), said.get("precision"))
+
+
+def _one_for_each_step(
+    results: list[ResultColumn], others: list[ResultColumn]
+) -> list[ResultColumn]:
+    """Of a rate and a time for the same step, the first that states its unit is taken."""
+    batches = {
+        c.step: c.index for c in others if squeezed(c.network or "") in ("batch", "batchsize")
+    }
+    chosen: dict[object, ResultColumn] = {}
+    for column in sorted(results, key=lambda column: not column.unit):
+        key = (column.step == "forward", column.precision, column.batch)
+        chosen.setdefault(key, replace(column, batch_index=batches.get(column.step)))
+    return list(chosen.values())

@@ -4,17 +4,22 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dlmarks.errors import DlmarksError
+from dlmarks.progress import first_of
 
 MAX_BYTES = 100_000_000
 _DELIMITERS = ",;\t|"
 # Given a free choice, a detector misreads short files.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932")
+# The line under the header of a Markdown table.
+_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[-|: \t]+\r?$", re.MULTILINE)
 
 Row = tuple[int, list[str]]
+Score = Callable[[list[str]], tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -25,30 +30,70 @@ class Delimited:
     # Each with the line that it starts on. Empty rows are left out.
     rows: list[Row]
     above_header: list[Row]
+    is_markdown: bool = False
+    # The code page that it seemed to be in, where it is not Unicode. A short file proves none.
+    code_page: str | None = None
 
 
-def read_delimited(path: Path, header_score: Callable[[list[str]], int]) -> Delimited:
-    """The header is the early line that scores highest."""
-    import clevercsv
+def read_delimited(path: Path, header_score: Score) -> Delimited:
+    text, encoding = _read_text(path)
+    table = _markdown_table(text, path) if _RULE.search(text[:1_000_000]) else None
+    code_page = None if text.isascii() or encoding.lower().startswith("utf") else encoding
+    return replace(table or _csv_table(text, path, header_score), code_page=code_page)
 
-    text = _read_text(path)
-    lines = io.StringIO(text[:100_000], newline="").readlines()
-    scores = [header_score(re.split(f"[{_DELIMITERS}]", line)) for line in lines]
-    if not any(scores):
+
+def _csv_table(text: str, path: Path, header_score: Score) -> Delimited:
+    """The header is the early row that scores highest, under whichever delimiter."""
+    best, best_score = None, (0, 0)
+    for delimiter in _DELIMITERS:
+        # A fault is reported below, if it is one under the right delimiter too.
+        with suppress(DlmarksError):
+            for line, cells in _rows(text[:100_000], delimiter, path):
+                if (score := header_score(cells)) > best_score:
+                    best, best_score = (delimiter, line), score
+    if not best:
         raise DlmarksError(
             f"{path}:1: no header row was found",
             fix="save the sheet as CSV, with the columns device,framework,network,batch,ms",
         )
-    best = scores.index(max(scores))
-    # Titles, decimal commas and padding mislead the sniffer, so it sees only the bare header.
-    dialect = clevercsv.Sniffer().sniff(lines[best].replace(" ", ""), list(_DELIMITERS))
-    delimiter = (dialect and dialect.delimiter) or ","
-    rows = list(_rows(text, delimiter, path))
-    position = sum(line <= best + 1 for line, _ in rows) - 1
-    return Delimited(delimiter, *rows[position], rows[position + 1 :], rows[:position])
+    rows = list(_rows(text, best[0], path))
+    position = [line for line, _ in rows].index(best[1])
+    return Delimited(best[0], *rows[position], rows[position + 1 :], rows[:position])
 
 
-def _read_text(path: Path) -> str:
+def several_tables(path: Path, lines: list[int]) -> DlmarksError:
+    return DlmarksError(
+        f"{path}:{lines[1]}: the file holds several tables, on lines {first_of(lines)}",
+        fix="save each in a file of its own, or join them and add a column for what differs",
+    )
+
+
+def _markdown_table(text: str, path: Path) -> Delimited | None:
+    """With the text that a reader sees in each cell: no emphasis, and no targets of links."""
+    from markdown_it import MarkdownIt
+
+    tables: list[list[Row]] = []
+    is_in_cell = False
+    for token in MarkdownIt().enable("table").parse(text):
+        if token.type == "table_open":
+            tables.append([])
+        elif token.type == "tr_open" and token.map:
+            tables[-1].append((token.map[0] + 1, []))
+        elif is_in_cell:
+            parts = (
+                " " if part.type == "html_inline" else part.content for part in token.children or ()
+            )
+            tables[-1][-1][1].append(" ".join("".join(parts).split()))
+        is_in_cell = token.type in ("th_open", "td_open")
+    if tables[1:]:
+        raise several_tables(path, [rows[0][0] for rows in tables])
+    if not tables:
+        return None
+    header, *rows = tables[0]
+    return Delimited("|", *header, [row for row in rows if any(row[1])], [], is_markdown=True)
+
+
+def _read_text(path: Path) -> tuple[str, str]:
     import chardet
 
     try:
@@ -62,7 +107,7 @@ def _read_text(path: Path) -> str:
     name = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if "\0" in (text := content.decode(name or "ascii", errors="replace")):
         raise DlmarksError(f"{path} is not text, or is damaged", fix="save the sheet as CSV")
-    return text
+    return text, name or "ascii"
 
 
 def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:

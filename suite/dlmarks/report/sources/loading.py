@@ -11,7 +11,7 @@ from dlmarks.dimensions import all_but_threads
 from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
 from dlmarks.report.cells.cell import Cell, Source
-from dlmarks.report.cells.extras import Extras
+from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.runs import load_run
 from dlmarks.report.sources.submitted import load_submitted
 from dlmarks.report.sources.table_file import load_table
@@ -22,7 +22,7 @@ from dlmarks.results.submission import SubmittedRun
 PUBLISHED = "published:"
 
 
-def load_source(name: str | Path) -> Source:
+def load_source(name: str | Path, hints: Hints = NO_HINTS) -> Source:
     if isinstance(name, str) and name.lower().startswith(PUBLISHED):
         return _load_published(name[len(PUBLISHED) :])
     path = Path(name)
@@ -33,14 +33,14 @@ def load_source(name: str | Path) -> Source:
     if not path.exists():
         raise DlmarksError(
             f"there is no run folder or table {path}",
-            fix="give a run folder, a CSV file or published:NAME (see `dlmarks list published`)",
+            fix="give a run folder, a table or published:NAME (see `dlmarks list published`)",
         )
     if path.name == MANIFEST:
         return load_run(path.parent)
     if path.suffix.lower() == ".zip":
         with unpacked_run(path) as folder:
             return load_run(path / RUN, folder)
-    source = load_table(path)
+    source = load_table(path, hints)
     # An export of a published table keeps its credit.
     origins = {cell.setting.source for cell in source.cells if cell.setting.published}
     tables = [
@@ -50,8 +50,8 @@ def load_source(name: str | Path) -> Source:
     return source
 
 
-def load_sources(names: Sequence[str | Path]) -> list[Source]:
-    sources = [load_source(name) for name in dict.fromkeys(names)]
+def load_sources(names: Sequence[str | Path], hints: Hints = NO_HINTS) -> list[Source]:
+    sources = [load_source(name, hints) for name in dict.fromkeys(names)]
     if len(sources) > 1:
         _drop_copies(sources)
     return sources
@@ -86,8 +86,12 @@ def _placed(cell: Cell, workload: Workload) -> Cell:
     axis, position = next(iter(workload.curve.items()), (None, None))
     steps = workload.training.steps_at(cell.workload.batch) if workload.training else None
     seconds = steps * cell.ms.value / 1e3 if steps and cell.ms else None
-    extras = Extras(
-        training_steps=steps, measured_training_s=seconds, curve_axis=axis, curve_position=position
+    extras = replace(
+        cell.extras,
+        training_steps=steps,
+        measured_training_s=seconds,
+        curve_axis=axis,
+        curve_position=position,
     )
     return replace(cell, extras=extras)
 

@@ -61,6 +61,10 @@ def whole_number(text: str) -> int:
     return int(_in_range(whole.pop(), text))
 
 
+def is_zero(text: str) -> bool:
+    return text.startswith("0") and not text.strip("0.,")
+
+
 def plain_number(text: str) -> float:
     """An export groups no thousands, so a comma is a spreadsheet's decimal mark."""
     value = _reading(text, "," if "," in text else ".")

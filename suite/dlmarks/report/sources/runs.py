@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
+from dlmarks.catalog.versions import versions_in
 from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of
 from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
@@ -23,7 +24,16 @@ from dlmarks.report.cells.extras import (
     settings_of,
     timeline_of,
 )
-from dlmarks.results.records import TIMED, CaseKey, Manifest, PlannedCase, Record, Samples
+from dlmarks.report.sources.identity import identify_networks
+from dlmarks.results.records import (
+    TIMED,
+    CaseKey,
+    Manifest,
+    NetworkInfo,
+    PlannedCase,
+    Record,
+    Samples,
+)
 from dlmarks.results.run_folder import CaseHistory, RunFolder
 
 _SETTING_FIELDS = set(CaseKey.model_fields) & {field.name for field in fields(Setting)}
@@ -44,7 +54,7 @@ def load_run(path: Path, unpacked: Path | None = None) -> Source:
         for device, found in cards.items()
         if len(found) > 1
     ]
-    complete(source, manifest)
+    complete(source, manifest, folder.path)
     return source
 
 
@@ -62,9 +72,15 @@ def add_case(
     return records
 
 
-def complete(source: Source, manifest: Manifest) -> None:
+def complete(source: Source, manifest: Manifest, run: Path) -> None:
     """Once all its cases are added."""
-    source.cells = _with_shared_ceilings(source.cells)
+    identify_networks(source, manifest, run)
+    locked = {stack.name: stack.version for stack in manifest.stacks if stack.version}
+    source.warnings += [
+        f"{software.stack} in {source.name} loaded {software.title}, not its own {version}."
+        for software in dict.fromkeys(cell.software for cell in source.cells)
+        if (version := locked.get(software.stack or "")) not in (None, software.version)
+    ]
     if wide := [cell.ms.factor or 1 for cell in source.cells if cell.ms and cell.misses_target]:
         source.warnings.append(
             f"Wider than the target of ±{manifest.method['target_percent']:g}%: "
@@ -83,24 +99,6 @@ def complete(source: Source, manifest: Manifest) -> None:
     ]
 
 
-def _with_shared_ceilings(cells: Sequence[Cell]) -> list[Cell]:
-    """One case measures them for all that have its device, image, precision and threads."""
-
-    def group(cell: Cell) -> object:
-        at = cell.setting
-        return (at.machine, at.card, at.threads, at.ranks, at.task, cell.software, cell.precision)
-
-    known = {group(cell): cell.extras for cell in cells if cell.extras.ceiling_tflops}
-    shared = []
-    for cell in cells:
-        if cell.ms and (found := known.get(group(cell))):
-            rates = (found.ceiling_tflops, found.ceiling_gb_per_s)
-            extras = replace(cell.extras, ceiling_tflops=rates[0], ceiling_gb_per_s=rates[1])
-            cell = replace(cell, extras=extras)
-        shared.append(cell)
-    return shared
-
-
 def _cell(
     case: PlannedCase, records: Sequence[Record], manifest: Manifest, folder: RunFolder
 ) -> Cell:
@@ -117,17 +115,18 @@ def _cell(
     extras = extras_of(case, network, samples, is_sustained)
     has_target = key.traits.is_timing and not case.baseline
     target = manifest.method.get("target_percent") if has_target else None
+    version = _loaded_version(stack.version, records)
     extras = replace(
         extras,
         communication_share=communication_share(timed),
-        released=stack.released,
+        released=stack.released if version == stack.version else None,
         target_percent=target,
         **settings_of(timed),
     )
     flags = flags_of(timed) | fall_from_burst(extras.burst_ms, extras.steady_ms)
     return Cell(
         setting=_setting(key, manifest, str(folder.path)),
-        software=Software(stack.framework, stack.version, stack.name, stack.cuda, stack.cudnn),
+        software=Software(stack.framework, version, stack.name, stack.cuda, stack.cudnn),
         workload=Workload(key.network, decisive.found_batch or key.batch),
         status=decisive.status,
         reason=decisive.reason,
@@ -143,7 +142,7 @@ def _cell(
         log=str(folder.log_path(decisive)),
         rerun=decisive.rerun,
         run=manifest.id,
-        environment=_environment(decisive, manifest),
+        environment=_environment(decisive, manifest, network),
         readings=readings_of(timed),
         flags=tuple(flags),
         flag_reason="; ".join(flags.values()) or None,
@@ -155,12 +154,20 @@ def _cell(
     )
 
 
-def _environment(record: Record, manifest: Manifest) -> dict[str, str]:
+def _loaded_version(locked: str | None, records: Sequence[Record]) -> str | None:
+    """A build's tag, as in 2.7.1+cu126, makes no other version, and 1.0.0 is 1.0."""
+    loaded = (record.provenance.libraries.get("framework") for record in records)
+    versions = [version.partition("+")[0] for version in loaded if version]
+    named = (locked if locked and versions_in(v) == versions_in(locked) else v for v in versions)
+    return " and ".join(dict.fromkeys(named)) or locked
+
+
+def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> dict[str, str]:
     origin = record.provenance
-    libraries = {name: version for name, version in origin.libraries.items() if name != "framework"}
     facts = {
         "system": manifest.host.system,
         "CPU": origin.cpu,
+        "usable cores": str(manifest.host.allowed_cores) if origin.gpu else None,
         "GPU UUID": origin.gpu_uuid,
         "GPU serial": origin.gpu_serial,
         "visible GPUs": str(manifest.host.gpus) if origin.gpu and manifest.host.gpus else None,
@@ -170,11 +177,12 @@ def _environment(record: Record, manifest: Manifest) -> dict[str, str]:
         "image id": origin.image_id and origin.image_id.removeprefix("sha256:")[:12],
         "lock hash": origin.lock_hash and origin.lock_hash[:12],
         "worker hash": origin.worker_hash[:12],
+        "script hash": subject.graph_hash[:12] if record.key.traits.is_users_own else None,
         "seed": str(origin.seed),
         "Python": origin.python,
         "layout": origin.layout,
         "collectives": " ".join(map("=".join, origin.collective_settings.items())),
-        **{f"loaded {name}": version for name, version in libraries.items()},
+        **{f"loaded {name}": version for name, version in origin.libraries.items()},
     }
     return {name: value for name, value in facts.items() if value}
 

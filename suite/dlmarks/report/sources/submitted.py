@@ -41,7 +41,7 @@ def load_submitted(path: Path) -> Source:
         source.manifest = submission.plan.model_copy(
             update=on_nodes | {"devices": first_part.devices}
         )
-    complete(source, submission.plan)
+    complete(source, submission.plan, path)
     if unended:
         listed = first_of(unended)
         source.warnings.append(

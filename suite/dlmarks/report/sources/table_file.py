@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -15,11 +15,21 @@ from dlmarks.errors import DlmarksError, suggestion
 from dlmarks.estimates import Estimate
 from dlmarks.kind import known_task
 from dlmarks.progress import count_of, first_of
-from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
-from dlmarks.report.sources import columns
-from dlmarks.report.sources.delimited import Delimited, read_delimited
+from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload, device_key
+from dlmarks.report.cells.extras import Extras
+from dlmarks.report.sources import columns, words
+from dlmarks.report.sources.delimited import Delimited, read_delimited, several_tables
 from dlmarks.report.sources.fields import Fields, exported_fields, parsed
-from dlmarks.report.sources.numerals import Numerals, plain_number, plain_times, whole_number
+from dlmarks.report.sources.hints import NO_HINTS, Hints
+from dlmarks.report.sources.identity import Identity
+from dlmarks.report.sources.numerals import (
+    Numerals,
+    is_zero,
+    plain_number,
+    plain_times,
+    whole_number,
+)
+from dlmarks.report.sources.unsaid import UNIT_FLAG, require_complete
 from dlmarks.results.records import TIMED, Status
 from dlmarks.spreadsheet import unguarded
 
@@ -32,38 +42,44 @@ _SETTING_FIELDS = [field.name for field in fields(Setting)]
 _IN_WORDS = {each.name for each in DIMENSIONS if isinstance(each.default, str)}
 _NUMBER = re.compile(r"[\d.,]+")
 _SPLIT_THOUSANDS = re.compile(r"\d{1,3},\d{3}(\.\d+)?")
-_UNIT = re.compile(r"(?<=\d)\s*ms$", re.IGNORECASE)
 
 
-def load_table(path: Path) -> Source:
-    return _TableReader(path, read_delimited(path, columns.header_score)).read()
+def load_table(path: Path, hints: Hints = NO_HINTS) -> Source:
+    return _TableReader(path, read_delimited(path, columns.header_score), hints).read()
 
 
 class _TableReader:
-    def __init__(self, path: Path, table: Delimited) -> None:
+    def __init__(self, path: Path, table: Delimited, hints: Hints) -> None:
         self._path = path
         self._table = table
         try:
-            self._columns = columns.read_header(table.header)
+            self._columns = columns.read_header(table.header, hints)
         except ValueError as error:
-            raise DlmarksError(
-                f"{path}:{table.header_line}: {error}",
-                fix="use the columns device,framework,network,batch,ms, or device,framework and "
-                "one for each network",
-            ) from None
+            raise DlmarksError(f"{path}:{table.header_line}: {error}") from None
+        # Tables may be joined where each row says what it is of.
+        repeats = [line for line, row in table.rows if row == table.header]
+        if repeats and "device" not in self._columns.fields:
+            raise several_tables(path, [table.header_line, *repeats])
+        self._assumes_ms = require_complete(path, table, self._columns, hints)
+        self._unit = hints.unit or "ms"
+        self._defaults = {name: str(value).strip() for name, value in hints.fields.items()}
         self._source = Source(str(path))
         # What was passed over or assumed, and on which lines.
         self._remarks: dict[str, list[int]] = defaultdict(list)
         self._settings: dict[tuple[str | None, ...], Setting] = {}
-        self._spellings = {name: name for name in ("cpu", *(gpu.name for gpu in shipped_gpus()))}
+        self._catalogued = {"cpu", *(gpu.name for gpu in shipped_gpus())}
+        self._spellings: dict[str, str] = {}
         times = [index for name, index in self._columns.fields.items() if name in columns.TIMES]
-        times += [column.index for column in self._columns.networks]
+        times += [column.index for column in self._columns.results]
         # Only an export names its networks exactly, and can vouch for a run and a verification.
         self._is_export = "network_title" in self._columns.fields
+        # In the wide layout, a row may end after its last result.
+        needed = (column.index for column in self._columns.results if not column.network)
+        self._last_needed = max([0, *self._columns.fields.values(), *needed])
         self._before_spare = [index for index in times if self._is_spare(index + 1)]
         self._numerals = Numerals(
             (
-                (line, _without_unit(row[i]))
+                (line, words.unit_in_cell(row[i])[0])
                 for line, row in table.rows
                 for i in times
                 if i < len(row)
@@ -110,6 +126,16 @@ class _TableReader:
 
     def _add_notes(self) -> None:
         notes = self._source.notes
+        if self._assumes_ms:
+            self._source.warnings.append(
+                f"{self._path} states no unit, so its numbers were read as milliseconds. If they "
+                f"are rates, every speedup is upside down. Say which with {UNIT_FLAG}."
+            )
+        if self._table.code_page:
+            notes.append(
+                f"{self._path} is not in Unicode, and was read as {self._table.code_page}. If its "
+                "names look wrong, save it as UTF-8."
+            )
         if self._columns.unused:
             notes.append(f"{self._path}: columns not used: {', '.join(self._columns.unused)}.")
         for remark, found in self._remarks.items():
@@ -118,14 +144,14 @@ class _TableReader:
             notes.append(f"{self._path}: {remark} on {count_of(len(lines), 'line')} ({listed}).")
 
     def _results(self, line: int, row: list[str]) -> Iterator[Fields]:
-        """One for a row of the long layout; one for each network in the wide layout."""
+        """One for each column of results."""
         header = self._table.header
         if row == header:
             return
         if row[0].startswith("#") or not any(row[1:]):
             self._remarks["text that is no result was passed over"].append(line)
             return
-        if any(row[len(header) :]) or len(row) <= max(self._columns.fields.values()):
+        if any(row[len(header) :]) or len(row) <= self._last_needed:
             raise ValueError(
                 f"it has {len(row)} cells and the header has {len(header)}; a cell that holds "
                 f"{self._table.delimiter!r} must be in quotation marks"
@@ -141,18 +167,31 @@ class _TableReader:
         given = {name: unguarded(row[i]) for name, i in self._columns.fields.items() if row[i]}
         if not self._is_export:
             given = {k: v for k, v in given.items() if k != "run" and v.lower() not in _NO_RESULT}
-        if columns.squeezed(given.get("framework") or given.get("device", "")) in _SUMMARY_ROWS:
+        if words.squeezed(given.get("framework") or given.get("device", "")) in _SUMMARY_ROWS:
             self._remarks["a summary row was passed over"].append(line)
-        elif not self._columns.networks:
-            yield given
-        else:
-            for column in self._columns.networks:
-                batch = {"batch": str(column.batch)} if column.batch is not None else {}
-                if batch and parsed(given, "batch", whole_number) not in (None, column.batch):
-                    raise ValueError(
-                        f"the batch is {given['batch']}, but the heading says {column.batch}"
-                    )
-                yield given | batch | {"network": column.network, "ms": row[column.index]}
+            return
+        # Others use `mode` for the step.
+        if words.squeezed(given.get("mode", "")) in words.STEPS:
+            given.setdefault("step", given.pop("mode"))
+        for column in self._columns.results:
+            yield self._defaults | given | self._result(column, row, given)
+
+    def _result(self, column: columns.ResultColumn, row: list[str], given: Fields) -> Fields:
+        """The field `ms` holds the number as it is written, in the `unit`."""
+        if column.batch and parsed(given, "batch", whole_number) not in (None, column.batch):
+            raise ValueError(f"the batch is {given['batch']}, but the heading says {column.batch}")
+        number, unit = words.unit_in_cell(row[column.index] and unguarded(row[column.index]))
+        unit = unit or column.unit or self._unit
+        batch = column.batch if column.batch_index is None else row[column.batch_index]
+        said = {
+            "network": column.network,
+            "batch": batch,
+            "step": column.step,
+            "precision": column.precision,
+            "ms": None if words.is_rate(unit) and is_zero(number) else number,
+            "unit": unit,
+        }
+        return {name: str(value) for name, value in said.items() if value not in (None, "")}
 
     def _cell(self, line: int, given: Fields) -> Cell | None:
         for required in ("device", "framework", "network"):
@@ -162,7 +201,7 @@ class _TableReader:
         if not status:
             self._remarks["a result is missing"].append(line)
             return None
-        known = columns.known_networks().get(columns.squeezed(given["network"]))
+        known = columns.known_networks().get(words.squeezed(given["network"]))
         name = known.name if known and not self._is_export else _folded(given["network"])
         self._source.titles.setdefault(
             name, given.get("network_title", known.title if known else given["network"])
@@ -174,20 +213,34 @@ class _TableReader:
             batch = known.batch
             self._remarks[f"{name} was taken at its usual batch of {batch}"].append(line)
         processes = 0 if given.get("processes") == "0" else parsed(given, "processes", whole_number)
-        is_timed = status in TIMED
+        is_timed, setting = status in TIMED, self._setting(given)
+        macs = parsed(given, "macs", whole_number) or (known.macs if known else None)
+        more = exported_fields(given) if self._is_export else {}
+        if known and macs == known.macs and not self._is_export:
+            more = {"extras": _extras_of(known.name, setting.step)}
+
+        def time(name: str) -> float | None:
+            """A result's unit holds for that result alone."""
+            if given.get(name, "").lower() in _NO_RESULT:
+                return None
+            number, unit = words.unit_in_cell(given[name])
+            unit = unit or (given["unit"] if name == "ms" else "ms")
+            value = parsed(given | {name: number}, name, self._numerals.positive)
+            return value and words.milliseconds(value, unit, batch, known.tokens if known else None)
+
         return Cell(
-            setting=self._setting(given),
+            setting=setting,
             software=Software(
                 _folded(given["framework"]), *map(given.get, ("version", "stack", "cuda", "cudnn"))
             ),
             workload=Workload(name, batch),
             status=status,
             processes=processes,
-            ms=self._estimate(given, "ms", processes) if is_timed else None,
-            forward_ms=self._estimate(given, "forward_ms", processes) if is_timed else None,
-            first_step_ms=self._time(given, "first_step_ms"),
+            ms=_estimate(given, "ms", processes, time) if is_timed else None,
+            forward_ms=_estimate(given, "forward_ms", processes, time) if is_timed else None,
+            first_step_ms=time("first_step_ms"),
             parameters=parsed(given, "parameters", whole_number),
-            macs=parsed(given, "macs", whole_number) or (known.macs if known else None),
+            macs=macs,
             logits_error=parsed(given, "logits_error", plain_number),
             gradient_error=parsed(given, "gradient_error", plain_number),
             cpu_steal=parsed(given, "cpu_steal", plain_number),
@@ -195,7 +248,7 @@ class _TableReader:
             log=given.get("log"),
             rerun=given.get("rerun"),
             run=given.get("run"),
-            **(exported_fields(given) if self._is_export else {}),
+            **more,
         )
 
     def _status(self, given: Fields) -> Status | None:
@@ -225,6 +278,9 @@ class _TableReader:
             }
             for name in {"runtime", *_IN_WORDS} & set(values):
                 values[name] = values[name].lower()
+            for name, known in (("precision", words.PRECISIONS), ("step", words.STEPS)):
+                if name in values:
+                    values[name] = known.get(words.squeezed(values[name]), values[name])
             for name in ({"cores", "node_cores", *NAMES} - _IN_WORDS) & set(values):
                 values[name] = parsed(given, name, whole_number)
             known_task(values.get("task", Setting.task))
@@ -239,39 +295,37 @@ class _TableReader:
         return self._settings[key]
 
     def _spelling(self, name: str) -> str:
-        """Names that differ only in case are one name, spelt as it first was."""
-        return self._spellings.setdefault(_folded(name), name)
+        """One card's names are one name, spelt as it first was."""
+        plain = _folded(name) if _folded(name) in self._catalogued else name
+        return self._spellings.setdefault(name if self._is_export else device_key(name), plain)
 
-    def _time(self, given: Fields, name: str) -> float | None:
-        if given.get(name, "").lower() in _NO_RESULT:
-            return None
-        return parsed(given, name, self._milliseconds)
 
-    def _milliseconds(self, text: str) -> float:
-        return self._numerals.positive(_without_unit(text))
+def _estimate(
+    given: Fields, name: str, processes: int | None, time: Callable[[str], float | None]
+) -> Estimate | None:
+    names = (name, f"{name}_low", f"{name}_high")
+    if given.keys().isdisjoint(names):
+        return None
+    value, low, high = map(time, names)
+    if not (low or high):
+        return Estimate(value) if value else None
+    if not (value and low and high and low <= value <= high):
+        raise ValueError(f"{name} must lie between {name}_low and {name}_high")
+    target = parsed(given, "target_percent", plain_number)
+    pilot = parsed(given, name.replace("ms", "pilot_ms"), plain_times) or ()
+    return Estimate.of_interval(value, low, high, processes, pilot).aimed_at(target)
 
-    def _estimate(self, given: Fields, name: str, processes: int | None) -> Estimate | None:
-        names = (name, f"{name}_low", f"{name}_high")
-        if given.keys().isdisjoint(names):
-            return None
-        value, low, high = (self._time(given, each) for each in names)
-        if not (low or high):
-            return Estimate(value) if value else None
-        if not (value and low and high and low <= value <= high):
-            raise ValueError(f"{name} must lie between {name}_low and {name}_high")
-        target = parsed(given, "target_percent", plain_number)
-        pilot = parsed(given, name.replace("ms", "pilot_ms"), plain_times) or ()
-        return Estimate.of_interval(value, low, high, processes, pilot).aimed_at(target)
+
+@lru_cache(maxsize=1024)
+def _extras_of(shipped: str, step: str) -> Extras:
+    """A table that names a shipped network is taken to mean its layers."""
+    return Extras(**Identity(columns.known_networks()[words.squeezed(shipped)]).extras(step))
 
 
 @lru_cache(maxsize=1024)
 def _folded(name: str) -> str:
     """Case, full-width letters and a closing full stop do not make another name."""
     return unicodedata.normalize("NFKC", name).lower().rstrip(".") or name
-
-
-def _without_unit(text: str) -> str:
-    return _UNIT.sub("", text) if text.endswith(("s", "S")) else text
 
 
 def _boolean(text: str) -> bool:

@@ -33,6 +33,9 @@ class Bar:
     # What it is computed from.
     cells: tuple[Cell, ...] = ()
 
+    def is_cut_at(self, reach: float) -> bool:
+        return any(end and (end.high or 0) > reach for end in (self.start, self.end))
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -43,6 +46,10 @@ class Chart:
     notes: list[str]
 
     @property
+    def reach(self) -> float:
+        return _reach(self.groups)
+
+    @property
     def description(self) -> str:
         """For readers who cannot see it."""
         groups = (
@@ -50,6 +57,12 @@ class Chart:
             for name, bars in self.groups
         )
         return f"{self.title}. {'; '.join(groups)}."
+
+
+def _reach(groups: Sequence[tuple[str, list[Bar]]]) -> float:
+    """Where whiskers are cut off, so that one noisy cell cannot flatten all the bars."""
+    ends = [end for _, bars in groups for bar in bars for end in (bar.start, bar.end) if end]
+    return min(max(end.high or end.value for end in ends), 1.5 * max(end.value for end in ends))
 
 
 def study_charts(report: Report) -> list[Chart]:
@@ -76,7 +89,7 @@ def _speedup_charts(report: Report) -> list[Chart]:
         if any(pair.is_across_versions for matchup in matchups for pair in matchup.pairs):
             made.notes.append("* Across different software versions, so not hardware alone.")
         if len(ranked) > MAX_DEVICES:
-            made.notes.append(f"The fastest {MAX_DEVICES} of {len(ranked)} devices.")
+            made.notes.append(f"The first {MAX_DEVICES} of {len(ranked)} devices.")
         return made
 
     def ranges(span: Callable[[Matchup], Span]) -> list[tuple[str, list[Bar]]]:
@@ -165,6 +178,9 @@ def bar_chart(name: str, title: str, axis: str, groups: Iterable[tuple[str, list
     notes = [f"The first {MAX_BARS} of {total} bars."] if total > MAX_BARS else []
     if any(bar.end.factor for _, bars in kept for bar in bars):
         notes.append("Whiskers are 95% intervals.")
+    reach = _reach(kept) if kept else 0
+    if any(bar.is_cut_at(reach) for _, bars in kept for bar in bars):
+        notes.append("An arrow marks a whisker that goes on past the edge.")
     cells = [cell for _, bars in kept for bar in bars for cell in bar.cells]
     return Chart(name, title, axis, kept, notes + condition_notes(cells, f"{_FLAG_MARK.strip()} "))
 

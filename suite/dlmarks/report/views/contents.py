@@ -13,12 +13,17 @@ from dlmarks.report.views.settings import ceiling_table
 from dlmarks.report.views.side_by_side import side_by_side_views
 from dlmarks.report.views.table import Table
 from dlmarks.report.views.tables import device_tables, study_tables
+from dlmarks.report.views.training import sustained_views
 
-# Columns of numbers that fit a terminal or a page.
-_WIDEST = 8
+# Columns of numbers, where the width of the screen is unknown.
+WIDEST = 8
 
 
-def report_tables(report: Report, *, brief: bool = False) -> list[Table]:
+def report_tables(report: Report) -> list[Table]:
+    return [piece for table in whole_tables(report) for piece in table.split(WIDEST)]
+
+
+def whole_tables(report: Report, *, brief: bool = False) -> list[Table]:
     tables = [part for part in fleet_views(report) if isinstance(part, Table)]
     if not report.is_fleet_check:
         tables += device_tables(report) if brief else study_tables(report)
@@ -29,9 +34,9 @@ def report_tables(report: Report, *, brief: bool = False) -> list[Table]:
         ranked = {standing.grid for fleet in report.fleets for standing in fleet.standings}
         rest = replace(report, grids=[grid for grid in report.grids if grid not in ranked])
         unranked = (task for task in KINDS if not traits_of(task).is_timing)
-        parts = (*device_tables(rest), *_views_of(unranked, rest))
+        parts = (*device_tables(rest), *_views_of(unranked, rest), *sustained_views(report))
         tables += [part for part in parts if isinstance(part, Table)]
-    return [piece for table in tables if table.rows for piece in table.split(_WIDEST)]
+    return [table for table in tables if table.rows]
 
 
 def report_figures(report: Report) -> list[Figure]:

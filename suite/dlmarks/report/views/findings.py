@@ -2,20 +2,24 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from dlmarks.estimates import Estimate, geometric_mean
 from dlmarks.progress import count_of, significant
 from dlmarks.report.analysis.aggregates import Matchup, Span
+from dlmarks.report.analysis.differences import METHOD, differences, disturbances_of, in_brief
 from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.laggards import LAG_LIMIT
 from dlmarks.report.analysis.model import Report
+from dlmarks.report.analysis.ranking import fastest_first, over_strongest_baselines
 from dlmarks.report.cells.cell import Cell, Source
 from dlmarks.report.views.fleet_findings import fleet_answer
 from dlmarks.report.views.numbers import span_text
 from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 from dlmarks.report.views.tables import version_notes
+
+_UNRANKED_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,9 @@ class Problem:
 
 
 def ranked_matchups(report: Report) -> list[Matchup]:
-    """Each device over its strongest baseline, fastest device first."""
-
-    def speedups(matchup: Matchup) -> dict[Hashable, Estimate]:
-        return {(p.cell.software.framework, p.cell.workload): p.speedup for p in matchup.pairs}
-
-    # Judged on the cells that all have; else one lucky cell could outrank a whole table.
-    cells = [speedups(matchup) for matchup in report.matchups]
-    shared = set.intersection(*map(set, cells)) if cells else set()
-    scores = [
-        geometric_mean([own[key] for key in own if not shared or key in shared]).value
-        for own in cells
-    ]
-    by_grid: dict[Grid, Matchup] = {}
-    for _, matchup in sorted(zip(scores, report.matchups, strict=True), key=lambda pair: pair[0]):
-        by_grid.setdefault(matchup.grid, matchup)
-    return list(by_grid.values())[::-1]
+    """Each device over its strongest baseline; the fastest first, if they can be ranked."""
+    matchups = over_strongest_baselines(report.matchups)
+    return fastest_first(matchups) or matchups
 
 
 def answer(report: Report) -> list[str]:
@@ -57,24 +48,54 @@ def _speed_answer(report: Report) -> list[str]:
         return [f"Results of {names}." if others else "No case has a verified time."]
     own = [grid for grid in timed if not grid.setting.published] or timed
     is_own = set(own).__contains__
-    ranked = ranked_matchups(report)
-    top = next(
-        chain((m for m in ranked if is_own(m.grid)), (m for m in ranked if is_own(m.baseline))),
-        None,
-    )
-    if not top:
+    matchups = over_strongest_baselines(report.matchups)
+    rivals = [m for m in matchups if is_own(m.grid)] or [m for m in matchups if is_own(m.baseline)]
+    if not rivals:
         is_several = any(grid.setting.machine != timed[0].setting.machine for grid in timed)
         alone = ["No speedup over another device could be computed."] if is_several else []
-        return [_fastest_framework(own[0], report), *alone]
-    sentences = [
-        f"{_in_words(top.grid)} is {span_text(top.averaged)} as fast as {_in_words(top.baseline)}."
-    ]
-    if unclear := sum((s.speedup.low or 2) <= 1 <= (s.speedup.high or 0) for s in top.speedups):
-        total = count_of(len(top.speedups), "network")
-        sentences.append(f"The difference is within noise in {unclear} of {total}.")
-    if version_notes(top.pairs):
-        sentences.append("The two ran different software, so this is not hardware alone.")
+        return [_fastest_framework(own[0], report), *_disturbed(own[0].cells), *alone]
+    if not (ranked := fastest_first(rivals)):
+        each = (sentence for m in rivals[:_UNRANKED_SHOWN] for sentence in _speedup(m))
+        return ["No device can be called the fastest, since they did not run the same work.", *each]
+    top = ranked[0]
+    sentences = _speedup(top)
+    if len({m.baseline for m in ranked if m.grid.setting.work == top.grid.setting.work}) > 1:
+        sentences.append(
+            "It has the shortest times on the cases that all devices ran. Their baselines differ, "
+            "so their speedups do not rank them."
+        )
     return [*sentences, _fastest_framework(top.grid if is_own(top.grid) else top.baseline, report)]
+
+
+def _speedup(matchup: Matchup) -> list[str]:
+    """With all that qualifies it."""
+    ours, theirs, speedups = matchup.grid, matchup.baseline, matchup.speedups
+    sentences = [
+        f"{_in_words(ours)} is {span_text(matchup.averaged)} as fast as {_in_words(theirs)}."
+    ]
+    if matchup.has_choice:
+        best = span_text(matchup.best_against_best)
+        sentences.append(f"With the best framework on each side, it is {best} as fast.")
+    if slow := sum(bool(theirs.lag_of(pair.baseline)) for pair in matchup.pairs):
+        sentences.append(
+            f"In {slow} of {count_of(len(matchup.pairs), 'case')}, the baseline's framework is "
+            f"more than {LAG_LIMIT} times as slow as its best one, which raises the first figure."
+        )
+    if unclear := sum((s.speedup.low or 2) <= 1 <= (s.speedup.high or 0) for s in speedups):
+        total = count_of(len(speedups), "network")
+        sentences.append(f"The difference is within noise in {unclear} of {total}.")
+    if version_notes(matchup.pairs):
+        sentences.append("The two ran different software, so this is not hardware alone.")
+    pairs = [(pair.cell, pair.baseline) for pair in matchup.pairs]
+    if others := differences(pairs, only=METHOD):
+        listed = in_brief([f"{each.what} ({each.old} against {each.new})" for each in others])
+        sentences.append(f"They also differ in {listed}.")
+    return [*sentences, *_disturbed(chain.from_iterable(pairs))]
+
+
+def _disturbed(cells: Iterable[Cell]) -> list[str]:
+    words = disturbances_of(cells)
+    return [f"This rests on times that were flagged as {words}."] if words else []
 
 
 def _in_words(grid: Grid) -> str:

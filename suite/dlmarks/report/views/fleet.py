@@ -89,9 +89,14 @@ def _medians(fleet: Fleet, report: Report) -> Table:
 def _verdict_table(report: Report) -> Table:
     table = Table("Acceptance test", ["host", "GPU", "", "why", "time / expected"], labels=4)
     for verdict in sorted(report.verdicts, key=lambda v: v.outcome):  # what passed comes last
-        texts = [verdict.host, verdict.card or "-", verdict.outcome, "; ".join(verdict.reasons)]
+        others = [f"Also differs: {'; '.join(verdict.differences)}."] * bool(verdict.differences)
+        entries = [
+            *map(Entry, (verdict.host, verdict.card or "-")),
+            Entry(verdict.outcome, marks=table.mark(*others)),
+            Entry("; ".join(verdict.reasons)),
+        ]
         ratio = Entry(f"{verdict.ratio:.3f}") if verdict.ratio else NOTHING
-        table.rows.append(Row([*map(Entry, texts), ratio]))
+        table.rows.append(Row([*entries, ratio]))
     return table
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 from dlmarks.dimensions import phrases_of
 from dlmarks.progress import count_of, first_of
+from dlmarks.report.analysis.differences import in_brief
 from dlmarks.report.analysis.fleet import LEAST_FOR_OUTLIERS, Fleet, Standing, unit_name
 from dlmarks.report.analysis.model import Report
 
@@ -14,6 +15,8 @@ def fleet_answer(report: Report) -> list[str]:
         counts = Counter(verdict.outcome for verdict in report.verdicts)
         listed = ", ".join(f"{counts[o]} {o}" for o in ("PASS", "FAIL", "NOT RUN") if counts[o])
         sentences.append(f"Acceptance test: {listed}.")
+        if others := dict.fromkeys(text for v in report.verdicts for text in v.differences):
+            sentences.append(f"Not like for like: {in_brief(list(others))}.")
     for fleet in report.fleets:
         scored = [standing for standing in fleet.standings if standing.score]
         outliers = [standing for standing in scored if standing.is_outlier]
@@ -30,7 +33,8 @@ def fleet_answer(report: Report) -> list[str]:
 
 
 def _with_score(standing: Standing) -> str:
-    return f"{unit_name(standing.grid.setting)} ({standing.score:.0%} of the median)"
+    facts = "; ".join([f"{standing.score:.0%} of the median", *standing.differences])
+    return f"{unit_name(standing.grid.setting)} ({facts})"
 
 
 def fleet_title(fleet: Fleet) -> str:

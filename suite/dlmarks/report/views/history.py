@@ -14,6 +14,7 @@ from dlmarks.report.views.common import Part, per_second, timed_cells
 from dlmarks.report.views.curves import MAX_PANELS, Curves, Line, Point
 from dlmarks.report.views.numbers import with_margin
 from dlmarks.report.views.table import Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 _LEAST_YEARS = 3
 _DAYS_A_YEAR = 365.25
@@ -56,7 +57,9 @@ def _table(grid: Grid, released: dict[Software, date]) -> Table:
     for software, day in released.items() if shared else ():
         speed = geometric_mean([ratio(times[oldest], times[software]) for times in shared])
         text = "1x" if software == oldest else with_margin(speed, "x")
-        table.rows.append(Row([Entry(grid.rows[software]), Entry(str(day)), Entry(text)]))
+        cells = (c for c in grid.cells if c.software in (oldest, software))
+        entry = Entry(text, marks=flag_marks(table, cells))
+        table.rows.append(Row([Entry(grid.rows[software]), Entry(str(day)), entry]))
     return table
 
 

@@ -15,3 +15,9 @@ def span_text(span: Span, *, margins: bool = False) -> str:
     ends = (span.lowest, span.highest)
     texts = (with_margin(end, "x") if margins else f"{significant(end.value)}x" for end in ends)
     return " to ".join(dict.fromkeys(texts))
+
+
+def metric_text(value: float) -> str:
+    if value and not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    return str(int(value)) if value == int(value) else significant(value, 4)

@@ -65,7 +65,7 @@ def rank_sweeps(report: Report) -> Iterator[list[RankScaling]]:
 
 def _against_bases(grid: Grid, cell: Cell, others: list[Cell]) -> list[RankScaling]:
     ranks, batch = cell.setting.ranks, cell.workload.batch
-    fewer = [c for c in others if c.setting.ranks < ranks and c.is_same_network(cell)]
+    fewer = [c for c in others if c.setting.ranks < ranks]
     bases = {
         "strong": [c for c in fewer if c.workload.batch == batch],
         "weak": [c for c in fewer if c.workload.batch * ranks == batch * c.setting.ranks],

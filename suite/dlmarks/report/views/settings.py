@@ -9,6 +9,7 @@ from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.common import Part, alike_but_for
 from dlmarks.report.views.numbers import with_margin
 from dlmarks.report.views.table import NOTHING, Entry, Row, Table
+from dlmarks.report.views.tables import flag_marks
 
 
 def setting_views(report: Report) -> Iterator[Part]:
@@ -30,7 +31,8 @@ def _gain_tables(report: Report, group: list[Grid]) -> Iterator[Table]:
             for workload, column in plain.columns.items():
                 base, cell = column.get(software), grid.columns.get(workload, {}).get(software)
                 if base and cell and base.ms and cell.ms and base.counts and cell.counts:
-                    entries.append(Entry(with_margin(ratio(base.ms, cell.ms), "x")))
+                    gain = with_margin(ratio(base.ms, cell.ms), "x")
+                    entries.append(Entry(gain, marks=flag_marks(table, [base, cell])))
                 else:
                     entries.append(NOTHING)
             if any(entry is not NOTHING for entry in entries):
@@ -54,20 +56,15 @@ def _compile_table(report: Report) -> Table:
 
 
 def ceiling_table(report: Report) -> Table:
-    headers = ["device", "framework", "precision", "TFLOP/s", "GB/s"]
-    table = Table("Ceilings", headers, labels=3)
+    table = Table("Ceilings", ["device", "precision", "TFLOP/s", "GB/s"], labels=2)
     table.legend.append(
-        "The best rates of a large matrix product and of a sum in memory, in the same image."
+        "A large matrix product and a sum in memory, by the best framework while undisturbed."
     )
     for grid in report.grids:
-        found = {
-            (grid.rows[cell.software], cell.precision): cell.extras
-            for cell in grid.cells
-            if cell.extras.ceiling_tflops
-        }
-        for labels, extras in found.items():
+        found = {cell.precision: cell.extras for cell in grid.cells if cell.extras.ceiling_tflops}
+        for precision, extras in found.items():
             rates = [_figure(extras.ceiling_tflops, 3), _figure(extras.ceiling_gb_per_s, 3)]
-            table.rows.append(Row([Entry(grid.name), *map(Entry, labels), *rates]))
+            table.rows.append(Row([Entry(grid.name), Entry(precision), *rates]))
     return table
 
 

@@ -60,8 +60,4 @@ def _side_by_side(title: str, field: str, group: list[Grid], report: Report) -> 
 
 def _counterpart(cell: Cell, grid: Grid) -> tuple[Cell, Estimate] | None:
     other = grid.columns.get(cell.workload, {}).get(cell.software)
-    return (
-        (other, other.ms)
-        if other and other.ms and other.counts and other.is_same_network(cell)
-        else None
-    )
+    return (other, other.ms) if other and other.ms and other.counts else None

@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
 
@@ -20,8 +22,6 @@ class Entry:
     # Numbers of the table's footnotes.
     marks: tuple[int, ...] = ()
     is_best: bool = False
-    # Those of the details that even a brief table shows.
-    main_details: tuple[str, ...] = ()
 
 
 NOTHING = Entry("-")
@@ -54,9 +54,13 @@ class Table:
         if count <= widest:
             return [self]
         size = math.ceil(count / math.ceil(count / widest))
+        return self.cut_at(range(self.labels, len(self.headers), size))
+
+    def cut_at(self, starts: Sequence[int]) -> list["Table"]:
+        """Each piece has the labels, and the columns from its start to the next."""
         pieces: list[Table] = []
-        for start in range(self.labels, len(self.headers), size):
-            kept = [*range(self.labels), *range(start, min(start + size, len(self.headers)))]
+        for start, end in pairwise([*starts, len(self.headers)]):
+            kept = [*range(self.labels), *range(start, end)]
             rows = [replace(row, entries=[row.entries[i] for i in kept]) for row in self.rows]
             title = self.title + (" (continued)" if pieces else "")
             pieces.append(Table(title, [self.headers[i] for i in kept], rows, self.labels))

@@ -7,6 +7,7 @@ from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of, significant
 from dlmarks.report.analysis.aggregates import Geomean, Matchup, Pair, Span
 from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.laggards import LAG_LIMIT
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.cells.cell import (
     Cell,
@@ -14,7 +15,6 @@ from dlmarks.report.cells.cell import (
     Workload,
     effective_tflops,
     samples_per_second,
-    share_of_ceiling,
 )
 from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.report.views.numbers import span_text, with_margin
@@ -112,7 +112,22 @@ class _DeviceTable:
                 for s in matchup.speedups
             }
             self._add(f"speedup over {baseline_name(matchup.baseline)}", speedups, is_summary=True)
+            if matchup.has_choice:
+                self._add_best_against_best(matchup)
         return self._table
+
+    def _add_best_against_best(self, matchup: Matchup) -> None:
+        note = "Speedups pair each framework with itself; best against best pairs the fastest two."
+        entries = {
+            pair.cell.workload: Entry(
+                with_margin(pair.speedup, "x"),
+                marks=flag_marks(self._table, [pair.cell, pair.baseline]),
+            )
+            for pair in matchup.best_pairs
+        }
+        self._add("best against best", entries, is_summary=True)
+        if note not in self._table.legend:
+            self._table.legend.append(note)
 
     def _add_software_rows(self) -> None:
         grid = self._grid
@@ -127,7 +142,7 @@ class _DeviceTable:
                 found[pair.cell.software].append(pair)
         for software, label in grid.rows.items():
             entries = {
-                workload: _cell_entry(column[software], fastest.get(workload), self._table)
+                workload: _cell_entry(column[software], grid, fastest.get(workload), self._table)
                 for workload, column in grid.columns.items()
                 if software in column
             }
@@ -165,7 +180,7 @@ def pair_marks(table: Table, pairs: Sequence[Pair]) -> tuple[int, ...]:
     return table.mark(*version_notes(pairs)) + flag_marks(table, cells)
 
 
-def _cell_entry(cell: Cell, fastest: float | None, table: Table) -> Entry:
+def _cell_entry(cell: Cell, grid: Grid, fastest: float | None, table: Table) -> Entry:
     if not cell.ms:
         return Entry(cell.status)
     marks = flag_marks(table, [cell])
@@ -175,10 +190,10 @@ def _cell_entry(cell: Cell, fastest: float | None, table: Table) -> Entry:
         return Entry(f"{cell.status} {with_margin(cell.ms)}", marks=marks)
     if settings := cell.extras.tuned_settings:
         marks += table.mark(f"{settings}.")
-    share = share_of_ceiling(cell)
-    main = (f"{share:.0%} of ceiling",) if share else ()
-    details = (*_rates(cell.ms, cell), *main)
-    return Entry(with_margin(cell.ms), details, marks, cell.ms.value == fastest, main)
+    if lag := grid.lag_of(cell):
+        cause = f" Likely cause: {lag.cause}." if lag.cause else ""
+        marks += table.mark(f"More than {LAG_LIMIT} times as slow as the best framework.{cause}")
+    return Entry(with_margin(cell.ms), _rates(cell.ms, cell), marks, cell.ms.value == fastest)
 
 
 def _rates(ms: Estimate, cell: Cell) -> tuple[str, ...]:
@@ -198,8 +213,6 @@ def _legend(grid: Grid) -> list[str]:
     if setting.mode == "tuned":
         how = "with each cell's fastest verified settings"
     lines = [f"{step} {how}{fed}; batch size in brackets."]
-    if any(cell.extras.ceiling_tflops for cell in cells):
-        lines.append("The ceiling is the rate of a large matrix product in the same image.")
     if setting.published:
         lines.append(f"Published, from another software generation: {setting.published}.")
     if not any(cell.run or cell.status == "verified" for cell in cells):
@@ -220,6 +233,8 @@ def _legend(grid: Grid) -> list[str]:
 
 def _speedup_table(report: Report) -> Table:
     headers = ["device", "over", "averaged over frameworks", "all pairs", "pairs"]
+    has_choice = any(matchup.has_choice for matchup in report.matchups)
+    headers += ["best against best"] * has_choice
     table = Table("Range of speedups", headers, labels=2)
     table.legend.append(
         "Lowest and highest over the networks, and over all framework and network pairs."
@@ -232,6 +247,7 @@ def _speedup_table(report: Report) -> Table:
             Entry(span_text(matchup.over_all_pairs, margins=True)),
             Entry(str(len(matchup.pairs))),
         ]
+        entries += [Entry(span_text(matchup.best_against_best))] * has_choice
         table.rows.append(Row(entries))
     return table
 

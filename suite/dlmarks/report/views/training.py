@@ -17,7 +17,7 @@ from dlmarks.report.views.tables import flag_marks
 def training_views(report: Report) -> Iterator[Part]:
     yield from _whole_training(report)
     yield from _curves_through_networks(report)
-    yield from _sustained(report)
+    yield from sustained_views(report)
 
 
 def _rate(cell: Cell, ms: Estimate) -> Estimate:
@@ -93,7 +93,7 @@ def _curves_through_networks(report: Report) -> Iterator[Part]:
         )
 
 
-def _sustained(report: Report) -> Iterator[Part]:
+def sustained_views(report: Report) -> Iterator[Part]:
     headers = ["device", "network", "framework", "timed for", "burst", "steady", "steady/burst"]
     table = Table("Burst and steady rates", headers, labels=3)
     table.legend.append(
