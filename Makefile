@@ -1,8 +1,9 @@
 # A thin front for the dlmarks command, which it installs into .venv on first use.
 
 VENV := .venv
-DLMARKS := $(VENV)/bin/python -m dlmarks
-PIP := $(VENV)/bin/python -m pip install --quiet --no-cache-dir --disable-pip-version-check
+# With -I, the packages that a loaded module puts on PYTHONPATH do not replace ours.
+DLMARKS := $(VENV)/bin/python -I -m dlmarks
+PIP := $(VENV)/bin/python -I -m pip install --quiet --no-cache-dir --disable-pip-version-check
 
 quoted = '$(subst ','\'',$(1))'
 option = $(if $($(1)),--$(2) $(call quoted,$($(1))))

@@ -3,18 +3,21 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from dlmarks.cluster import resources
 from dlmarks.cluster.settings import SlurmSettings
+from dlmarks.cluster.site import Site
 from dlmarks.cluster.slurm import Node
 from dlmarks.cluster.submitting import Order, tasks_of
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from support import BRIEF, DATA, cells_of, machine, unavailable, wait_until
+from support import run as run_program
 
 JAX = ("--gpu", "cpu", "--framework", "jax")
 
@@ -84,7 +87,7 @@ def test_a_job_killed_half_way_is_completed_on_another_node(slurm, user):
 
 
 @pytest.mark.engines
-def test_submit_asks_for_the_nodes_of_a_case_that_spans_them(slurm, user):
+def test_a_case_spans_nodes_though_it_is_submitted_from_inside_an_allocation(slurm, user):
     options = (
         "--gpu",
         "cpu",
@@ -94,9 +97,31 @@ def test_submit_asks_for_the_nodes_of_a_case_that_spans_them(slurm, user):
         "--batch",
         8,
     )
-    user.dlmarks("submit", *options, "--nodes", 2, "--threads", 1, "--out", "run", "--wait")
+    submit = ("submit", *options, "--nodes", 2, "--threads", 1, "--out", "run")
+    inside = ["salloc", "--mem-per-cpu=100", user.clone / ".venv/bin/dlmarks", *map(str, submit)]
+    run_program([*user.command(), *inside], cwd=user.folder)
+    assert "Nothing to submit" in user.dlmarks("resubmit", "run", "--wait").stderr
     (cell,) = cells_of(user.folder / "run")
     assert (cell["status"], cell["ranks"], cell["nodes"]) == ("verified", 2, 2)
+
+
+@pytest.mark.engines
+def test_a_job_keeps_apptainers_module_and_ignores_its_python_packages(slurm, user):
+    lmod = Path("/usr/share/lmod/lmod/init/bash")
+    if not lmod.exists():
+        unavailable("needs Lmod; see scripts/engines.sh")
+    (user.folder / "click.py").write_text("raise SystemExit('another click')")
+    (user.folder / "apptainer.lua").write_text(
+        f'prepend_path("PATH", "{Path(shutil.which("apptainer")).parent}")\n'
+        f'prepend_path("PYTHONPATH", "{user.folder}")\n'
+    )
+    options = (*JAX, *study(user.folder, networks=1), "--batch", 4, "--out", user.folder / "run")
+    make = ["make", "-C", str(user.clone), "submit", f"ARGS={shlex.join(map(str, options))} --wait"]
+    shell = f". {lmod} && module load apptainer && {shlex.join(make)}"
+    site = {"PATH": "/usr/bin:/bin", "MODULEPATH": user.folder, "SBATCH_EXPORT": "NONE"}
+    run_program([*user.command(**site), "bash", "-c", shell], cwd=user.folder)
+    (cell,) = cells_of(user.folder / "run")
+    assert (cell["status"], cell["runtime"]) == ("verified", "apptainer")
 
 
 @pytest.mark.engines
@@ -164,7 +189,8 @@ def test_a_node_that_is_drained_is_not_run(slurm, user):
     ("option", "said", "fix"),
     [
         (["--partition", "none"], "invalid partition", "sinfo -s"),
-        (["--gpu", "h100"], "node configuration is not available", "--gres"),
+        (["--gpu", "h100"], "Slurm lists these: p100", "--gres"),
+        (["--gpu", "h100", "--gres", "gpu:h100:1"], "node configuration is not", "--gres"),
         (["--memory", "999G"], "node configuration is not available", "--memory"),
         (["--time", "soon"], "Invalid --time", "02:00:00"),
         (["--constraint", "x"], "Invalid feature", "%f"),
@@ -226,21 +252,6 @@ def test_bad_options_are_explained(cli, options, message):
     assert message in cli("submit", *BRIEF, "--dry-run", *options, status=2).err
 
 
-@pytest.mark.parametrize(
-    ("device", "kinds", "expected"),
-    [
-        ("p100", ["k80", "tesla_p100-pcie-16gb"], "tesla_p100-pcie-16gb"),
-        ("a100", ["a100_1g.5gb", "A100"], "A100"),
-        ("rtx4090", ["rtx_4090"], "rtx_4090"),
-        ("a10", ["a100"], "a10"),
-        ("v100", [""], None),
-    ],
-)
-def test_the_gpu_is_asked_for_under_the_clusters_name(device, kinds, expected):
-    nodes = [Node("n", "idle", 8, 1000, {kind: 1}) for kind in kinds]
-    assert resources.gpu_type(device, nodes) == expected
-
-
 def test_a_fleet_has_every_node_with_the_gpu_under_any_name():
     kinds = ["p100-12gb", "p100-16gb", "", "k80"]
     nodes = [
@@ -250,4 +261,4 @@ def test_a_fleet_has_every_node_with_the_gpu_under_any_name():
     plan = make_plan(Request(gpus=("p100",)), machine())
     for constraint, names in ((None, ["n0", "n1", "n2"]), ("ib|x", ["n1", "n2"])):
         order = Order(SlurmSettings(constraint=constraint), None, every="node")
-        assert [task.name for task in tasks_of(plan, order, nodes)] == names
+        assert [task.name for task in tasks_of(plan, order, Site(order.settings, nodes))] == names

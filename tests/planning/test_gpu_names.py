@@ -9,8 +9,6 @@ import stored_runs
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.gpu_names import gpu_named
 from dlmarks.catalog.lookup import architecture_of, shipped_gpus
-from dlmarks.cluster import resources
-from dlmarks.cluster.slurm import Node
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.planning.devices import find_device, require_present
@@ -150,24 +148,6 @@ def test_both_sides_agree_on_stacks_where_one_card_is_not_catalogued():
     there = make_plan(Request(common_with=("p100",), cpu_baseline=False), novel)
     assert there.stacks == plan(P100, common_with=("sm_90",)).stacks
     assert len(there.stacks) == 3
-
-
-@pytest.mark.parametrize(
-    ("device", "kinds", "expected"),
-    [
-        ("sm_86", [], None),
-        ("sm_86", [""], None),
-        ("sm_86", ["p100", "nvidia_a40"], "nvidia_a40"),
-        ("sm_86", ["p100", "a100_1g.5gb"], None),
-        ("sm_86", ["a100", "mi210"], None),
-        ("rtx-a6000", ["a6000"], "a6000"),
-        ("rtx3080", ["rtx_3080_ti", "geforce_rtx_3080"], "geforce_rtx_3080"),
-        ("quadro-rtx-6000", ["rtx6000_ada", "rtx6000"], "rtx6000"),
-    ],
-)
-def test_slurm_is_asked_for_a_type_that_it_has_and_that_is_the_card(device, kinds, expected):
-    nodes = [Node("n", "idle", 8, 1000, {kind: 1}) for kind in kinds]
-    assert resources.gpu_type(device, nodes) == expected
 
 
 def test_a_capability_is_submitted_with_no_type(cli, monkeypatch):

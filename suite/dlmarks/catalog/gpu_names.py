@@ -39,10 +39,13 @@ class NamedGpu:
         return self == self.whole(self.entry)
 
     @property
+    def sizes(self) -> set[float]:
+        return {gb for _, gb in self.variants}
+
+    @property
     def least_memory(self) -> int | None:
         """In bytes. NVIDIA's GB are binary; ECC and the driver keep a part of them."""
-        least_gb = min(gb for _, gb in self.variants)
-        return None if self.entry.shares_host_memory else int(least_gb * 2**30)
+        return None if self.entry.shares_host_memory else int(min(self.sizes) * 2**30)
 
     def includes(self, model: str, memory: int | None) -> bool:
         sheet = self.entry.datasheet(model)
@@ -55,7 +58,7 @@ class NamedGpu:
         """To the variants that have all these words, such as `sxm` and `80gb`."""
 
         def has_all(model: str, gb: float) -> bool:
-            own = {*_words(f"{model} {self.entry.models[model].form}"), f"{gb:g}gb"}
+            own = {*words_of(f"{model} {self.entry.models[model].form}"), f"{gb:g}gb"}
             return set(words) <= own | {re.sub(r"^sxm\d$", "sxm", word) for word in own}
 
         return replace(self, variants=frozenset(v for v in self.variants if has_all(*v)))
@@ -70,21 +73,21 @@ def gpu_named(name: str) -> NamedGpu | None:
 def _card_named(name: str) -> NamedGpu | None:
     if (entry := gpu_of_model(name)) and not entry.is_called(name):
         return NamedGpu.model(entry, name)
-    words = _words(name)
+    words = words_of(name)
     for end in range(len(words), 0, -1):
-        if found := _index().get("".join(words[:end])):
+        if found := gpus_by_spelling().get("".join(words[:end])):
             return found.narrowed(words[end:])
     return None
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     # 80 GB and 80G are both 80gb.
     joined = re.sub(r"-(\d+)-?gb?\b", r"-\1gb", _BRANDS.sub("", model_slug(name)))
     return [word for word in joined.split("-") if word]
 
 
 @cache
-def _index() -> dict[str, NamedGpu]:
+def gpus_by_spelling() -> dict[str, NamedGpu]:
     return {key: named for entry in shipped_gpus() for key, named in _spellings(entry)}
 
 
@@ -93,7 +96,7 @@ def _spellings(entry: Gpu) -> Iterator[tuple[str, NamedGpu]]:
     named = [(model, NamedGpu.model(entry, model)) for model in entry.models]
     needs_no_series = all(_SERIES.match(model_slug(model)) for model in entry.models)
     for name, meaning in (*named, (entry.name, NamedGpu.whole(entry))):
-        key = "".join(_words(name))
+        key = "".join(words_of(name))
         yield key, meaning
         if needs_no_series:
             yield re.sub(r"^[gr]tx", "", key), meaning
@@ -111,7 +114,7 @@ def name_of_capability(capability: str) -> str:
 
 def unknown_gpu(name: str, present: list[str]) -> DlmarksError:
     """A name that is merely similar is as a rule another card's, so none is offered."""
-    typed = "".join(_words(name))
+    typed = "".join(words_of(name))
     longer = [
         gpu.name for gpu in shipped_gpus() if len(typed) > 2 and typed in gpu.name.replace("-", "")
     ]

@@ -78,26 +78,32 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
 )
 @format_option("table", "json")
 def doctor(base: str | None, output_format: str) -> int:
-    """Check engines, driver, GPUs, disk and CPU, with fixes.
+    """Check engines, driver, GPUs, disk, CPU and Slurm, with fixes.
 
     It builds and downloads nothing. The exit status is 1 if something is broken.
     """
     from dlmarks.checks.doctor import examine, heading
     from dlmarks.checks.findings import findings_text
+    from dlmarks.cluster.doctor_slurm import examine_slurm
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.progress import Progress
 
     machine = detect_machine()
     findings = examine(machine, Home.from_environment(), Progress(), base)
+    of_slurm, command = examine_slurm(machine, Home.from_environment())
+    findings += of_slurm
     if output_format == "json":
         document = {
             "machine": heading(machine),
             "findings": list(map(json_keys.of_finding, findings)),
+            "submit": command,
         }
         click.echo(json.dumps({"format_version": 1, **document}, indent=2))
     else:
         click.echo(findings_text(heading(machine), findings))
+        if command:
+            click.echo(f"\nTo run the suite on this cluster:\n  {command}")
     return int(any(finding.level == "fail" for finding in findings))
 
 

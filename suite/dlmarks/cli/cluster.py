@@ -34,10 +34,12 @@ _SLURM_OPTIONS = (
     click.option("--constraint", metavar="FEATURES", help="As for sbatch."),
     click.option("--time", metavar="LIMIT", help="Of one job; by default estimated."),
     click.option(
-        "--gres", metavar="LIST", help="By default the GPU, under the name that sinfo gives."
+        "--gres", metavar="LIST", help="By default the GPU, under the site's name for it; or none."
     ),
     click.option("--cores", type=click.IntRange(min=1), metavar="N", help="Of one job."),
-    click.option("--memory", metavar="SIZE", help="Of one job, such as 32G; by default estimated."),
+    click.option(
+        "--memory", metavar="SIZE", help="Of one job, such as 32G, or none; by default estimated."
+    ),
     click.option(
         "--sbatch", "options", metavar="OPTION", multiple=True, help="Any other option. *"
     ),
@@ -79,10 +81,10 @@ def submit(
 
     Repeating the command with the same --out submits only what is missing.
     """
-    from dlmarks.catalog.gpu_names import capability_named
     from dlmarks.cluster import settings
     from dlmarks.cluster.ordering import dry_run_scripts, place_order
-    from dlmarks.cluster.submitting import Order, for_the_nodes
+    from dlmarks.cluster.site import Site
+    from dlmarks.cluster.submitting import Order, for_the_nodes, placement
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.planning.planner import make_plan
@@ -100,15 +102,13 @@ def submit(
     wanted = settings.configured().overridden(settings.from_options(slurm))
     order = Order(wanted, run_options, every, loaded)
     order.check(plan)
-    if capability_named(name := plan.devices[0].name) and not wanted.gres:
-        progress.notice(
-            f"Slurm cannot be asked for {name} as such, and a job stops if its GPU is of another "
-            "compute capability. Name the cluster's type with --gres to be sure of the card."
-        )
+    site = Site.as_far_as_known(wanted) if dry_run and not every else Site.ask(wanted)
+    if not every and (notice := placement(plan, site).notice):
+        progress.notice(notice)
     if dry_run:
-        click.echo("\n".join(dry_run_scripts(plan, order, machine, home)), nl=False)
+        click.echo("\n".join(dry_run_scripts(plan, order, site, machine, home)), nl=False)
         return 0
-    run = place_order(plan, order, machine, home, progress)
+    run = place_order(plan, order, site, machine, home, progress)
     return _submit_missing(run, wanted, wait, expectation)
 
 
@@ -182,9 +182,9 @@ def cancel(run: Path) -> None:
     from dlmarks.results.submission import SubmittedRun
 
     states = task_states(SubmittedRun(run), SubmittedRun(run).read())
-    jobs = [state.job for state in states if state.is_queued and state.job]
-    if jobs:
-        slurm.cancel(jobs)
+    jobs = [(state.cluster, state.job) for state in states if state.is_queued and state.job]
+    for cluster in {cluster for cluster, _ in jobs}:
+        slurm.cancel([job for own, job in jobs if own == cluster], cluster)
     click.echo(f"Cancelled {count_of(len(jobs), 'job')}.")
 
 

@@ -1,10 +1,10 @@
 """On the login node: building once, and writing down what the jobs are to do."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from dlmarks.checks.audit import require_audited
 from dlmarks.cluster import slurm
+from dlmarks.cluster.site import Site
 from dlmarks.cluster.submitting import Order, scripts_for, submission_of, tasks_of
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
@@ -22,29 +22,31 @@ from dlmarks.running.suite import new_folder, require_writable
 _ON_SHARED_STORAGE = ("apptainer", "native")
 
 
-def dry_run_scripts(plan: Plan, order: Order, machine: Machine, home: Home) -> Iterator[str]:
-    settings = order.settings
-    nodes = slurm.nodes(settings.partition, settings.nodelist) if order.every else []
+def dry_run_scripts(
+    plan: Plan, order: Order, site: Site, machine: Machine, home: Home
+) -> list[str]:
     submission = submission_of(
-        plan, machine, plan.request.runtime, order, tasks_of(plan, order, nodes), home
+        plan, machine, plan.request.runtime, order, tasks_of(plan, order, site), home
     )
     run = SubmittedRun(order.options.out or Path("results", "RUN"))
     everything = range(len(submission.tasks))
-    return (script for _, script in scripts_for(run, submission, everything, settings, machine))
+    return [script for _, script in scripts_for(run, submission, everything, site, machine)]
 
 
 def place_order(
-    plan: Plan, order: Order, machine: Machine, home: Home, progress: Progress
+    plan: Plan, order: Order, site: Site, machine: Machine, home: Home, progress: Progress
 ) -> SubmittedRun:
-    out, settings = order.options.out, order.settings
+    out = order.options.out
     require_writable(out or Path("results"))
     stored = SubmittedRun(out).read() if out and SubmittedRun(out).exists else None
     if out and not stored:
         RunFolder(out).require_unused()
-    tasks = tasks_of(plan, order, slurm.nodes(settings.partition, settings.nodelist))
+    tasks = tasks_of(plan, order, site)
     if not stored:
         # Slurm's refusal should come now, and not after an hour of building.
-        slurm.try_out(next(dry_run_scripts(plan, order, machine, home)), lenient=bool(order.every))
+        slurm.try_out(
+            dry_run_scripts(plan, order, site, machine, home)[0], lenient=bool(order.every)
+        )
     kept = stored.plan.stacks if stored else plan.stacks
     provisioner = Provisioner(
         machine, home, progress, kept_stacks=frozenset(s.name for s in kept), engines=("apptainer",)

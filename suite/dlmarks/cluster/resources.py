@@ -1,12 +1,11 @@
 """The GPUs, cores, memory and time that a plan's jobs ask for."""
 
 import math
-import re
+import os
 from collections.abc import Sequence
 
-from dlmarks.catalog.gpu_names import capability_named, gpu_named
+from dlmarks.cluster.gpu_choice import GpuChoice
 from dlmarks.cluster.settings import SlurmSettings
-from dlmarks.cluster.slurm import Node
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import TUNED
 from dlmarks.running.measuring import guessed_seconds
@@ -25,44 +24,18 @@ _TRIES_OF_A_SEARCH = 10
 _LEAST_MINUTES = 15
 
 
-def gpu_type(device: str, nodes: Sequence[Node]) -> str | None:
-    """What this cluster calls the GPU, such as tesla_p100-pcie; None if it gives them no type."""
-    kinds = dict.fromkeys(kind for node in nodes for kind in node.gpus)
-    # A MIG profile, such as a100_1g.5gb, is not the card.
-    cards = {kind: gpu_named(kind) for kind in kinds if not re.search(r"\dg\.\d", kind)}
-    if capability := capability_named(device):
-        fitting = [k for k, card in cards.items() if card and card.entry.capability == capability]
-        return min(fitting, key=len, default="") or None
-    whole_words = re.compile(
-        rf"(^|[_-]){'[_-]?'.join(map(re.escape, device.replace('-', '')))}($|[_-])"
-    )
-    # The catalogue knows that a6000 is the rtx-a6000, and that rtx_3080_ti is not the rtx3080.
-    named = [
-        kind
-        for kind, card in cards.items()
-        if (card.entry.name == device if card else whole_words.search(kind.lower()))
-    ]
-    if named:
-        return min(named, key=len)
-    return None if "" in kinds else device
-
-
 def completed(
     settings: SlurmSettings,
     plan: Plan,
     tasks: Sequence[Sequence[Case]],
-    nodes: Sequence[Node],
+    choice: GpuChoice,
     *,
     gpus: int = 1,
     rounds: int = 1,
     baseline_limit_s: float,
 ) -> SlurmSettings:
     """Fills in what the user left open, for the most demanding task. Each is run `rounds` times."""
-    device = plan.devices[0]
-    kind = gpu_type(device.name, nodes) if device.is_gpu else None
-    fitting = [
-        node for node in nodes if not device.is_gpu or (kind in node.gpus if kind else node.gpus)
-    ]
+    device, fitting = plan.devices[0], choice.nodes
     node_cores = min((node.cores for node in fitting), default=None)
     gpus = max(gpus, plan.gpus_per_node)
     ranks = max(case.ranks_per_node for case in plan.cases)
@@ -71,15 +44,22 @@ def completed(
     )
     memory_mb = max(gpus, ranks) * max(_memory_mb(case) for cases in tasks for case in cases)
     seconds = rounds * max(_seconds(plan, cases, baseline_limit_s) for cases in tasks)
+    node_memory = [node.memory_mb or 0 for node in fitting]
+    has_own_memory = any(f"SBATCH_MEM_PER_{unit}" in os.environ for unit in ("CPU", "GPU"))
     defaults = SlurmSettings(
-        gres=":".join(filter(None, ["gpu", kind, str(gpus)])) if device.is_gpu else None,
+        gres=None
+        if choice.kind is None
+        else ":".join(filter(None, ["gpu", choice.kind, str(gpus)])),
         cores=wanted_cores
         if plan.request.threads
         else min(wanted_cores, node_cores or wanted_cores),
-        memory=f"{min([memory_mb, *(node.memory_mb for node in fitting)])}M",
+        memory=f"{min([memory_mb, *node_memory])}M"
+        if all(node_memory) and not has_own_memory
+        else None,
         time=str(max(_LEAST_MINUTES, math.ceil(seconds / 60))),
     )
-    return defaults.overridden(settings)
+    filled = defaults.overridden(settings)
+    return filled.narrowed(choice.constraint) if choice.constraint else filled
 
 
 def _memory_mb(case: Case) -> int:

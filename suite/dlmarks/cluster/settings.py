@@ -1,6 +1,7 @@
 """What to ask Slurm for: the site's configuration, the user's, and the command line's."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,8 @@ from dlmarks.catalog.yaml_file import Count, Schema, YamlFile
 from dlmarks.errors import DlmarksError
 
 SITE_FILE = Path("/etc/dlmarks/config.yaml")
+# As --gres or --memory, it keeps the option out of the script.
+LEFT_OUT = "none"
 
 # Each becomes a line of a batch script.
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]+$")]
@@ -32,6 +35,58 @@ class SlurmSettings(Schema):
     def overridden(self, by: "SlurmSettings") -> "SlurmSettings":
         options = tuple(dict.fromkeys((*self.options, *by.options)))
         return self.model_copy(update=by.model_dump(exclude_none=True) | {"options": options})
+
+    def narrowed(self, features: str) -> "SlurmSettings":
+        """To the nodes that have these features too. Of two constraints, sbatch keeps the last."""
+        if set(features.split("&")) <= set((self.features or "").split("&")):
+            return self
+        both = "&".join(filter(None, [self.features, features]))
+        if self.option("--constraint", "-C"):
+            return self.overridden(SlurmSettings(options=(f"--constraint={both}",)))
+        return self.model_copy(update={"constraint": both})
+
+    def option(self, *spellings: str) -> str | None:
+        """The last value that `options` gives to one of sbatch's options."""
+        words, found = [word for line in self.options for word in words_of_option(line)], None
+        for word, following in zip(words, [*words[1:], ""], strict=False):
+            name, equals, value = word.partition("=")
+            if name in spellings:
+                found = value if equals else following
+            elif word[:2] in spellings:
+                found = word[2:]
+        return found
+
+    @property
+    def clusters(self) -> str | None:
+        inherited = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
+        return self.option("--clusters", "--cluster", "-M") or inherited
+
+    @property
+    def partitions(self) -> list[str]:
+        named = self.option("--partition", "-p") or self.partition
+        return [
+            name for name in (named or os.environ.get("SBATCH_PARTITION", "")).split(",") if name
+        ]
+
+    @property
+    def features(self) -> str | None:
+        named = self.option("--constraint", "-C") or self.constraint
+        return named or os.environ.get("SBATCH_CONSTRAINT")
+
+    @property
+    def names_gpus(self) -> bool:
+        """Whether the user has asked for the GPUs in their own way."""
+        counted = self.option(
+            "--gpus", "-G", *(f"--gpus-per-{x}" for x in ("node", "task", "socket"))
+        )
+        return bool(counted or self.option("--gres") or self.gres not in (None, LEFT_OUT))
+
+
+def words_of_option(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise DlmarksError(f"an option for sbatch cannot be read: {error}") from None
 
 
 class _Config(Schema):

@@ -26,6 +26,7 @@ class TaskState:
     job: str | None
     is_queued: bool
     detail: str
+    cluster: str | None = None
 
     @property
     def is_missing(self) -> bool:
@@ -37,13 +38,16 @@ class TaskState:
 
 
 def task_states(run: SubmittedRun, submission: Submission) -> list[TaskState]:
-    jobs = {i: f"{job.id}_{i}" if job.is_array else job.id for job in run.jobs() for i in job.tasks}
+    jobs = {index: job for job in run.jobs() for index in job.tasks}
     # The queue is asked first: a job that ends in between has left all its files by then.
-    queue = slurm.states() if jobs else {}
+    queues = {cluster: slurm.states(cluster) for cluster in {job.cluster for job in jobs.values()}}
     states = []
     for index, task in enumerate(submission.tasks):
-        job, ending = jobs.get(index), run.ending(index)
-        in_queue = queue.get(job or "")
+        job, cluster, in_queue = None, None, None
+        if latest := jobs.get(index):
+            job, cluster = f"{latest.id}_{index}" if latest.is_array else latest.id, latest.cluster
+            in_queue = queues[cluster].get(job)
+        ending = run.ending(index)
         cases = decisive_cases(run.parts(index))
         finished = [is_finished for _, _, is_finished in cases]
         # A CPU baseline that met its time limit is as whole as it will get.
@@ -59,7 +63,7 @@ def task_states(run: SubmittedRun, submission: Submission) -> list[TaskState]:
             unended = "its job has ended early" if job else "not submitted"
             detail = unended if ending is None else ending or "some cases failed or were cut short"
         states.append(
-            TaskState(index, task.name, sum(finished), is_complete, job, is_queued, detail)
+            TaskState(index, task.name, sum(finished), is_complete, job, is_queued, detail, cluster)
         )
     return states
 

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dlmarks import json_keys
+from dlmarks.catalog.gpu_names import gpu_named
 from dlmarks.cluster import resources, slurm
 from dlmarks.cluster.batch_script import batch_script
+from dlmarks.cluster.gpu_choice import GpuChoice, refusal
 from dlmarks.cluster.settings import SlurmSettings
+from dlmarks.cluster.site import Site
 from dlmarks.cluster.slurm import Node
 from dlmarks.cluster.status import task_states
 from dlmarks.errors import DlmarksError
@@ -56,26 +59,33 @@ class Order:
             raise DlmarksError("--loaded compares each GPU with itself", fix="add --every gpu")
 
 
-def tasks_of(plan: Plan, order: Order, nodes: Sequence[Node]) -> list[Task]:
+def device_asked(plan: Plan) -> str:
+    """Its short name, unless --gpu has chosen among the card's models."""
+    named = gpu_named(name := next(iter(plan.request.gpus), ""))
+    return name if named and not named.is_whole else plan.devices[0].name
+
+
+def placement(plan: Plan, site: Site) -> GpuChoice:
+    """Of the jobs of a run that is no fleet check."""
+    if plan.devices[0].is_gpu:
+        return site.gpu_choice(device_asked(plan))
+    return GpuChoice(None, tuple(node for node in site.nodes if node.has(site.settings.features)))
+
+
+def tasks_of(plan: Plan, order: Order, site: Site) -> list[Task]:
     """A network's frameworks and its baseline share a node, so that their ratios are fair."""
     if not order.every:
         return [Task(name=subject.name, subject=subject.name) for subject in plan.subjects]
-    device, listed = plan.devices[0], order.settings.nodelist
-    if unknown := sorted(set(slurm.host_names(listed) if listed else ()) - {n.name for n in nodes}):
+    name, is_gpu = device_asked(plan), plan.devices[0].is_gpu
+    if unknown := sorted(set(site.listed) - {node.name for node in site.nodes}):
         raise DlmarksError(f"Slurm has no node {unknown[0]} there", fix="`sinfo -N` lists them")
     tasks = []
-    for node in (node for node in nodes if listed or node.has(order.settings.constraint)):
-        # One partition may call one GPU by several names, or by none.
-        gpus = (
-            node.gpus.get(resources.gpu_type(device.name, [node]) or "") if device.is_gpu else None
-        )
-        if gpus or listed or not device.is_gpu:
-            tasks.append(Task(name=node.name, node=node.name, gpus=gpus))
+    for node in (node for node in site.nodes if site.listed or node.has(order.settings.features)):
+        offer = site.fleet_offer(name, node) if is_gpu else None
+        if offer or site.listed or not is_gpu:
+            tasks.append(Task(name=node.name, node=node.name, gpus=offer.count if offer else None))
     if not tasks:
-        raise DlmarksError(
-            f"no node of the partition has a {device.name}",
-            fix='`sinfo -N -o "%N %P %G"` shows what they have; choose with --partition',
-        )
+        raise refusal(f"no node of the partition has a {name}", site.offers(site.nodes))
     return tasks
 
 
@@ -85,7 +95,7 @@ def submission_of(
     request = replace(
         plan.request,
         # The node is to make the same choices, from any folder and with any GPU in sight.
-        gpus=(plan.devices[0].name,),
+        gpus=(device_asked(plan),),
         runtime=runtime,
         quick=plan.quick,
         # A fleet's job sees all of a node's GPUs, which a study would otherwise join.
@@ -144,43 +154,51 @@ def scripts_for(
     run: SubmittedRun,
     submission: Submission,
     wanted: Sequence[int],
-    settings: SlurmSettings,
+    site: Site,
     machine: Machine,
 ) -> Iterator[tuple[list[int], str]]:
     """One array for a spread run. A fleet has a job a node, since an array cannot pin its tasks."""
-    nodes, home = known_nodes(settings), Home(Path(submission.home))
+    settings, home = site.settings, Home(Path(submission.home))
     request = request_of(submission)
     plan = make_plan(request, for_the_nodes(machine, request))
     limit = {"baseline_limit_s": submission.options["baseline_limit_s"]}
     if not submission.every:
         subjects = (submission.tasks[index].subject for index in wanted)
         cases = [[case for case in plan.cases if case.network.name == name] for name in subjects]
-        filled = resources.completed(settings, plan, cases, nodes, **limit)
+        filled = resources.completed(settings, plan, cases, placement(plan, site), **limit)
         yield (
             list(wanted),
             batch_script(filled, run.path, home, wanted, is_array=True, nodes=plan.nodes),
         )
         return
+    nodes = {node.name: node for node in site.nodes}
     for index in wanted:
         task = submission.tasks[index]
         # All of a node's GPUs are asked for, so that they can be counted and none is in other use.
         gpus = task.gpus or 1
         rounds = (gpus + submission.loaded) if submission.every == "gpu" else 1
-        own = [node for node in nodes if node.name == task.node]
-        partition = settings.partition or next((node.partition for node in own), None)
+        node = nodes.get(task.node or "")
+        partition = settings.partition or (node.partition if node else None)
         pinned = settings.model_copy(update={"nodelist": task.node, "partition": partition})
         filled = resources.completed(
-            pinned, plan, [plan.cases], own, gpus=gpus, rounds=rounds, **limit
+            pinned,
+            plan,
+            [plan.cases],
+            _on_node(plan, site, node),
+            gpus=gpus,
+            rounds=rounds,
+            **limit,
         )
         yield [index], batch_script(filled, run.path, home, [index], is_array=False)
 
 
-def known_nodes(settings: SlurmSettings) -> list[Node]:
-    """None where Slurm cannot be asked: sbatch will then say what is wrong."""
-    try:
-        return slurm.nodes(settings.partition, settings.nodelist)
-    except DlmarksError:
-        return []
+def _on_node(plan: Plan, site: Site, node: Node | None) -> GpuChoice:
+    own = (node,) if node else ()
+    if not plan.devices[0].is_gpu or site.settings.names_gpus:
+        return GpuChoice(None, own)
+    offer = site.fleet_offer(device_asked(plan), node) if node else None
+    # A listed node that seems to lack the card gets a job, which then says what it has.
+    return GpuChoice(offer.kind if offer else "" if site.counts_gpus else None, own)
 
 
 def for_the_nodes(machine: Machine, request: Request) -> Machine:
@@ -196,31 +214,29 @@ def submit_missing(
     run: SubmittedRun, settings: SlurmSettings, machine: Machine, progress: Progress
 ) -> list[str]:
     """Submits the tasks that are neither finished nor in the queue, and returns the jobs' ids."""
-    submission, ids = run.read(), []
+    submission, site = run.read(), Site.as_far_as_known(settings)
+    ids: list[str] = []
     with RunFolder(run.path).exclusive():
         (run.path / "jobs").mkdir(exist_ok=True)
         wanted = [state.index for state in task_states(run, submission) if state.is_missing]
         down = {
-            node.name: node.state
-            for node in known_nodes(settings)
-            if not node.is_usable(settings.options)
+            node.name: node.state for node in site.nodes if not node.is_usable(settings.options)
         }
         for index in [index for index in wanted if submission.tasks[index].node in down]:
             node = submission.tasks[index].name
             progress.notice(f"{node} is {down[node]}, so it gets no job.")
             run.mark_ended(index, f"Slurm has it as {down[node]}")
             wanted.remove(index)
-        refusals = []
-        for tasks, script in (
-            scripts_for(run, submission, wanted, settings, machine) if wanted else ()
-        ):
+        refusals, earlier = [], len(run.jobs())
+        for tasks, script in scripts_for(run, submission, wanted, site, machine) if wanted else ():
             try:
-                job = Job(id=slurm.submit(script), tasks=tasks, is_array=not submission.every)
-            except DlmarksError as refusal:
-                refusals.append(refusal)
+                job, cluster = slurm.submit(script)
+            except DlmarksError as error:
+                refusals.append(error)
                 continue
-            run.add_job(job)
-            ids.append(job.id)
+            is_array, place = not submission.every, earlier + len(ids)
+            run.add_job(Job(id=job, tasks=tasks, is_array=is_array, cluster=cluster, place=place))
+            ids.append(job)
     if refusals and not ids:
         raise refusals[0]
     if refusals:

@@ -13,7 +13,7 @@ from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
-from dlmarks.planning.devices import require_present, short_name
+from dlmarks.planning.devices import answers_to, require_present
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.planner import make_plan
 from dlmarks.progress import Progress
@@ -48,7 +48,8 @@ class Work:
             return
         device = self._plan(machine).devices[0]
         require_present(device, machine)
-        gpus = [gpu for gpu in machine.survey.gpus if short_name(gpu) == device.name]
+        (name,) = request_of(self.submission).gpus
+        gpus = [gpu for gpu in machine.survey.gpus if answers_to(gpu, name)]
         errors = [e for gpu in gpus for e in _at_once([partial(self._on_gpu, machine, gpu, None)])]
         if self.submission.loaded:
             peers = threading.Barrier(len(gpus))

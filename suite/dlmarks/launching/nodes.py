@@ -5,13 +5,11 @@ import os
 import random
 import re
 import shutil
-import sys
 import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import dlmarks
 from dlmarks.errors import DlmarksError
 from dlmarks.launching.worker_process import (
     Answer,
@@ -22,6 +20,7 @@ from dlmarks.launching.worker_process import (
 )
 from dlmarks.planning.plan import Case
 from dlmarks.processes import Command, Output, run_captured
+from dlmarks.program import isolated_command
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.runtime import Image, Runtime
 from dlmarks.worker.messages import FrameworkJob
@@ -101,9 +100,9 @@ def _srun(nodes: list[str], folder: Path) -> Command:
     # The task gets all that the job has on its node, and pins its ranks itself.
     options += [f"--nodelist={','.join(nodes)}", "--whole", "--overlap", "--cpu-bind=none"]
     options += ["--mpi=none", "--export=ALL", "--label", "--kill-on-bad-exit=0"]
-    task = [sys.executable, "-m", "dlmarks.launching.node_task", str(folder)]
-    search_path = [str(Path(dlmarks.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    environment = {**os.environ, "PYTHONPATH": ":".join(filter(None, search_path))}
+    task = [*isolated_command("dlmarks.launching.node_task"), str(folder)]
+    # A job that was submitted from another has the memory options of both, which srun refuses.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("SLURM_MEM_PER_")}
     return Command(["srun", *options, f"--wait={_WAIT_S}", *task], environment)
 
 

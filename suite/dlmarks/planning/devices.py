@@ -60,7 +60,7 @@ def find_device(name: str, driver: str | None, machine: Machine) -> Device:
     if model_slug(name) == CPU:
         return cpu_device(machine)
     for gpu in machine.survey.gpus:
-        if _answers_to(gpu, name):
+        if answers_to(gpu, name):
             return present_device(gpu, driver or machine.survey.driver, machine.platform)
     if capability := capability_named(name):
         return _of_capability(capability, driver, machine.platform)
@@ -69,7 +69,7 @@ def find_device(name: str, driver: str | None, machine: Machine) -> Device:
     raise unknown_gpu(name, [short_name(gpu) for gpu in machine.survey.gpus])
 
 
-def _answers_to(gpu: VisibleGpu, name: str) -> bool:
+def answers_to(gpu: VisibleGpu, name: str) -> bool:
     if capability := capability_named(name):
         return capability == _capability_of(gpu)
     if model_slug(name) == model_slug(gpu.model):

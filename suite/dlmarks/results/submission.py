@@ -45,6 +45,10 @@ class Job(Stored):
     # By their positions, which are the indices of an array.
     tasks: list[int]
     is_array: bool
+    # Where --clusters has sent it. Each cluster counts its jobs apart.
+    cluster: str | None = None
+    # How many of the run's jobs came before it.
+    place: int = 0
 
 
 def identity_of(key: CaseKey, unit: str | None) -> Hashable:
@@ -105,12 +109,13 @@ class SubmittedRun:
         write_atomically(self.path / SUBMISSION, _json(submission), replace=False)
 
     def add_job(self, job: Job) -> None:
-        write_atomically(self.path / "jobs" / f"{job.id}.json", _json(job))
+        name = f"{job.id}.{job.cluster}" if job.cluster else job.id
+        write_atomically(self.path / "jobs" / f"{name}.json", _json(job))
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
         jobs = (read_stored(path, Job) for path in (self.path / "jobs").glob("[0-9]*.json"))
-        return sorted(jobs, key=lambda job: int(job.id))
+        return sorted(jobs, key=lambda job: (job.place, int(job.id)))
 
     def new_part(self, task: int) -> Path:
         """Making the folder is what claims its number, among any number of writers."""
