@@ -1,8 +1,20 @@
 """Errors that users see: what happened, the likely cause, the fix and the log."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
+
+
+def printable(text: str) -> str:
+    """Labels come from files. They may not break a line or send commands to a terminal."""
+    return text if text.isprintable() else _CONTROLS.sub(" ", text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 class DlmarksError(Exception):
@@ -27,7 +39,7 @@ class DlmarksError(Exception):
         lines = [
             f"  {label}: {text}".replace("\n", "\n    ") for label, text in details.items() if text
         ]
-        return "\n".join([self.seen, *lines])
+        return printable_lines("\n".join([self.seen, *lines]))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

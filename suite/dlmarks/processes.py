@@ -167,19 +167,17 @@ def _drain(process: "subprocess.Popen[bytes]", output: Output, deadline: Deadlin
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while not deadline.has_passed():
-            if selector.select(_POLL_S):
-                chunk = os.read(process.stdout.fileno(), 1 << 16)
+            has_ended = process.poll() is not None
+            # A leftover grandchild may hold the pipe, and write to it, for ever. So after the
+            # end it is read once more, which takes all that a pipe can hold.
+            if selector.select(0 if has_ended else _POLL_S):
+                chunk = os.read(process.stdout.fileno(), 1 << 20)
                 output.write(chunk)
-                if chunk:
-                    continue
-            # The pipe is silent or closed. A leftover grandchild may hold it open for ever.
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.01)
-                if not selector.select(0) or not (
-                    rest := os.read(process.stdout.fileno(), 1 << 20)
-                ):
-                    return True
-                output.write(rest)
+                if not chunk:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_POLL_S)
+            if has_ended:
+                return True
     return False
 
 

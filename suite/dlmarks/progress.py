@@ -10,6 +10,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from dlmarks.errors import printable_lines
+
 
 def format_bytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
@@ -88,6 +90,7 @@ class Progress:
     def notice(self, text: str) -> None:
         # A closed terminal or a full log disk must not cost the measurements.
         with suppress(OSError):
+            text = printable_lines(text)
             if self._is_live:
                 self._console.print(text, soft_wrap=True)
             else:

@@ -262,6 +262,12 @@ def test_the_doctor_ends_with_a_command_for_the_site(cli, site, tmp_path, layout
     assert cli("doctor").out.endswith(f"dlmarks submit {options}\n")
 
 
+def test_a_check_of_every_gpu_takes_no_label_that_is_its_loaded_rounds(submit):
+    options = ("--every", "gpu", "--label")
+    assert "another last word" in submit("sizes", "a100", *options, "half loaded", status=2).err
+    assert asked(submit("sizes", "a100", *options, "unloaded").out, "nodelist")
+
+
 def test_gpus_outside_the_default_partition_are_pointed_to(site):
     site("sizes")
     listing = [n for n in Site.ask(SlurmSettings()).listing if not n.is_default]

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import shutil
+import subprocess
 import sys
 
 import pytest
+from docker import from_env
 
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.catalog.paths import RECIPES
@@ -13,7 +16,7 @@ from dlmarks.images.base import BOOTSTRAP
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.report.analysis.model import load_report
 from dlmarks.report.formats.data import report_document
-from support import PROJECT, cells_of, dlmarks, run
+from support import PROJECT, cells_of, command_line, dlmarks, processes_marked, run, wait_until
 
 NATIVE = ("--gpu", "cpu", "--runtime", "native")
 
@@ -88,6 +91,82 @@ def test_a_script_that_goes_wrong_costs_only_its_case(folder):
     ]
     found = [(metric["name"], metric["value"]) for metric in metrics_of(folder / "run")]
     assert found == [("m", 1), ("of a", -0.001), ("of b", 0)]
+
+
+@pytest.mark.frameworks
+def test_dropout_may_stand_between_flatten_and_dense(folder):
+    (folder / "net.yaml").write_text(
+        "input: [1, 20, 20]\nbatch: 8\nlayers:\n"
+        "  - {type: conv, channels: 8, kernel: 3, activation: relu}\n"
+        "  - {type: max-pool, kernel: 2, stride: 2}\n"
+        "  - {type: flatten}\n  - {type: dropout, rate: 0.4}\n  - {type: dense, units: 5}\n"
+    )
+    dlmarks("run", *NATIVE, "--network", "net.yaml", "--quick", "--out", "run", cwd=folder)
+    found = [(cell["status"], cell["parameters"]) for cell in cells_of(folder / "run")]
+    assert found == [("verified", 3325)] * 3
+
+
+def with_daemon(mark, then):
+    """Code that leaves a printing child, and a silent one in a session of its own."""
+    return (
+        f"import subprocess, time; subprocess.Popen(['yes', '{mark}']); "
+        f"subprocess.Popen(['sh', '-c', 'sleep 600; :', '{mark}'], start_new_session=True); {then}"
+    )
+
+
+@pytest.mark.frameworks
+def test_a_script_is_timed_inside_and_its_children_end_with_it(runtime, folder, mark):
+    # The script's own age, from the kernel's record of its start.
+    age = (
+        "import os; started = int(open('/proc/self/stat').read().split()[21]); "
+        "age = time.clock_gettime(time.CLOCK_BOOTTIME) - started / os.sysconf('SC_CLK_TCK'); "
+        "os.write(1, b'got %f ' % age); os._exit(0)"
+    )
+    entry = script("parent", with_daemon(mark, age), r"got ([\d.]+)")
+    entry["metrics"][0]["better"] = "lower"
+    dlmarks("run", "--gpu", "cpu", "--runtime", runtime.name, *study(folder, entry))
+    (record,) = (json.loads(path.read_text()) for path in folder.glob("run/cases/*/*.json"))
+    (metric,), (wall_ms,) = record["metrics"], record["step"]["samples_ms"]
+    assert (metric["better"], processes_marked(mark)) == ("lower", [])
+    assert wall_ms / 1e3 == pytest.approx(metric["value"], abs=0.15)
+
+
+@pytest.mark.frameworks
+def test_a_script_and_its_children_end_when_dlmarks_is_killed(runtime, folder, mark):
+    entry = {"name": "s", "command": ["python", "-c", with_daemon(mark, "time.sleep(600)")]}
+    command = command_line("run", "--gpu", "cpu", "--runtime", runtime.name, *study(folder, entry))
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as driver:
+        wait_until(lambda: len(processes_marked(mark)) >= 2, driver)
+        driver.kill()
+    wait_until(lambda: not processes_marked(mark), limit_s=30)
+    runtime.sweep()
+
+
+@pytest.mark.frameworks
+def test_a_script_that_imports_its_neighbour_is_reproduced(folder):
+    (folder / "main.py").write_text("import near; print('got', near.RATE)")
+    (folder / "near.py").write_text("RATE = 5")
+    dlmarks("run", *NATIVE, *study(folder, script("s", "") | {"command": ["python", "main.py"]}))
+    (folder / "near.py").unlink()
+    dlmarks("reproduce", folder / "run", "--out", folder / "again", "--threshold", 9999)
+    assert [metric["value"] for metric in metrics_of(folder / "again")] == [5]
+
+
+@pytest.mark.engines
+def test_a_script_runs_in_an_image_with_no_python(docker, folder, mark):
+    (folder / "Dockerfile").write_text("FROM scratch\nCOPY root /\n")
+    for file in re.findall(r"/\S+", run(["ldd", "/bin/echo"]).stdout + " /bin/echo"):
+        (folder / f"root{file}").parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder / f"root{file}")
+    client = from_env()
+    client.images.build(path=str(folder), tag=mark, rm=True)
+    try:
+        entry = script("bare", "", image=mark) | {"command": ["echo", "got 4"]}
+        done = dlmarks("run", "--gpu", "cpu", "--runtime", "docker", *study(folder, entry))
+    finally:
+        client.images.remove(mark)
+    assert [metric["value"] for metric in metrics_of(folder / "run")] == [4]
+    assert "includes starting its container" in done.stdout
 
 
 @pytest.mark.frameworks

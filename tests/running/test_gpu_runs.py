@@ -33,7 +33,9 @@ def test_a_run_records_the_gpu_it_ran_on_and_what_it_did(pretence, run, cli, tmp
     pretence.card.throttle_bits = 0x40
     pretence.card.computing = {7: "/home/other/bin/train --secret"}
     table, (gpu, cpu) = run()
-    assert (gpu["status"], gpu["flags"], cpu["flags"]) == ("verified", "throttled shared", "")
+    # Other tests run beside this one.
+    flags = [set(cell["flags"].split()) - {"busy"} for cell in (gpu, cpu)]
+    assert (gpu["status"], flags) == ("verified", [{"throttled", "shared"}, set()])
     assert (gpu["utilisation"], gpu["pcie_generation"]) == (pytest.approx(0.97), 3)
     assert gpu["energy_j"] == pytest.approx(200 * gpu["ms"] / 1e3, rel=0.5)
     assert (cpu["utilisation"], cpu["energy_j"]) == (None, None)

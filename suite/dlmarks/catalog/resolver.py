@@ -32,15 +32,19 @@ class Resolver:
     ) -> list[Node]:
         nodes: list[Node] = []
         placed = self._expanded(layers, location, prefix)
-        current = next(placed, None)
+        current, is_unordered = next(placed, None), False
         while current:
             layer, name, where = current
             try:
                 self._claim(name)
                 node = self._node(current, shape, is_first=not (prefix or nodes))
                 current = next(placed, None)
-                if layer.type == "flatten" and not (current and current.layer.type == "dense"):
-                    raise Misfit("a dense layer must follow it")
+                # Frameworks flatten in different orders, which only a dense kernel makes up for.
+                is_unordered = layer.type == "flatten" or (is_unordered and layer.type == "dropout")
+                if is_unordered and not (current and current.layer.type in ("dense", "dropout")):
+                    raise Misfit(
+                        "a dense layer must follow a flatten layer, with only dropout between"
+                    )
             except Misfit as misfit:
                 raise self._file.error(where, f"layer '{name}': {misfit}") from None
             nodes.append({"name": name, "type": layer.type, "input": shape, **node})

@@ -1,12 +1,11 @@
 """A user's own program as part of a study, and the metrics to read from its output."""
 
-import math
 import re
-from collections.abc import Iterator
+from pathlib import PurePath
 from string import Formatter
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from dlmarks.catalog.framework import Framework
 from dlmarks.catalog.yaml_file import Name, Schema
@@ -21,6 +20,8 @@ class Metric(Schema):
     # Its group `value`, or else its first group, is the number. Of several matches the last counts.
     pattern: str
     unit: str | None = None
+    # Without it, a comparison shows the metric but cannot judge it.
+    better: Literal["higher", "lower"] | None = None
 
     @model_validator(mode="after")
     def _can_be_read(self) -> "Metric":
@@ -35,18 +36,14 @@ class Metric(Schema):
                 raise ValueError(f"the name quotes {{{field}}}, which is no group of the pattern")
         return self
 
-    def read(self, text: str) -> Iterator[tuple[str, float]]:
-        """Raises ValueError where what matches is no number."""
-        for match in re.finditer(self.pattern, text, re.MULTILINE):
-            groups = match.groupdict(default="")
-            written = groups.get("value", match[1]) or ""
-            try:
-                value = float(written)
-            except ValueError:
-                value = math.nan
-            if not math.isfinite(value):
-                raise ValueError(f"'{written[:40]}' is not a number, in the metric '{self.name}'")
-            yield self.name.format_map(groups), value
+
+def _within_the_folder(pattern: str) -> str:
+    path = PurePath(pattern)
+    if not path.parts or path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"'{pattern}' does not lie within the study's folder")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError(f"in '{pattern}', ** must stand alone between slashes")
+    return pattern
 
 
 class Script(Schema):
@@ -55,6 +52,8 @@ class Script(Schema):
     command: _Words
     quick_command: _Words | None = None
     metrics: tuple[Metric, ...] = ()
+    # To be kept with the run, beside those that are found. Each may have wildcards.
+    files: tuple[Annotated[str, AfterValidator(_within_the_folder)], ...] = ()
     # Where it runs: in these frameworks' containers, in the first of these stacks that fits the
     # device, or in this image. By default in each of the study's frameworks.
     frameworks: tuple[Framework, ...] = ()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from dlmarks.catalog import limits
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, WantedFramework
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.yaml_file import Count, Name, Schema, YamlFile
@@ -13,6 +14,11 @@ from dlmarks.dimensions import Dimension, Feed, Step
 
 # In a sweep over threads, one for each usable core.
 ALL_THREADS = 0
+
+_Batch = Annotated[Count, Field(le=limits.LARGEST_BATCH)]
+_Processes = Annotated[Count, Field(le=limits.MOST_REPEATS)]
+_Seconds = Annotated[PositiveFloat, Field(le=limits.LONGEST_S)]
+_WarmupSeconds = Annotated[NonNegativeFloat, Field(le=limits.LONGEST_S)]
 
 
 def _one_or_more(kind: Any) -> BeforeValidator:
@@ -29,7 +35,9 @@ def _thread_count(value: object) -> object:
 
 
 _Threads = Annotated[
-    int, BeforeValidator(_thread_count, json_schema_input_type=Count | Literal["all"])
+    int,
+    Field(le=limits.MOST_THREADS),
+    BeforeValidator(_thread_count, json_schema_input_type=Count | Literal["all"]),
 ]
 
 
@@ -52,17 +60,17 @@ class WholeTraining(Schema):
 class Workload(Schema):
     network: str
     # Left out, the network's own batch is used.
-    batches: tuple[Count, ...] = ()
+    batches: tuple[_Batch, ...] = ()
     training: WholeTraining | None = None
     # Its place on a curve through several networks, such as {depth: 15}.
     curve: Annotated[dict[Name, PositiveFloat], Field(max_length=1)] = Field(default_factory=dict)
 
 
 class Timing(Schema):
-    processes: Count = 3
-    warmup_s: NonNegativeFloat = 1.0
-    step_s: PositiveFloat = 4.0
-    forward_s: PositiveFloat = 1.5
+    processes: _Processes = 3
+    warmup_s: _WarmupSeconds = 1.0
+    step_s: _Seconds = 4.0
+    forward_s: _Seconds = 1.5
     timeout_s: PositiveFloat = 3600.0
     # The half-width that further processes are to bring the interval to. If a study gives
     # `processes` and no target, there are no further ones.
@@ -72,13 +80,13 @@ class Timing(Schema):
 
 
 class Quick(Timing):
-    batch: Annotated[tuple[Count, ...], _one_or_more(Count), Field(min_length=1)] = (4,)
+    batch: Annotated[tuple[_Batch, ...], _one_or_more(_Batch), Field(min_length=1)] = (4,)
     # In place of the study's.
     threads: tuple[_Threads, ...] | None = None
-    processes: Count = 1
-    warmup_s: NonNegativeFloat = 0.2
-    step_s: PositiveFloat = 0.8
-    forward_s: PositiveFloat = 0.3
+    processes: _Processes = 1
+    warmup_s: _WarmupSeconds = 0.2
+    step_s: _Seconds = 0.8
+    forward_s: _Seconds = 0.3
     timeout_s: PositiveFloat = 600.0
 
 
@@ -95,7 +103,7 @@ class Study(Schema):
     # Swept on a CPU, at each network's first batch.
     threads: tuple[_Threads, ...] = ()
     # Swept on a GPU, as far as there are GPUs of its kind.
-    ranks: tuple[Count, ...] = ()
+    ranks: tuple[Annotated[Count, Field(le=limits.MOST_RANKS)], ...] = ()
     largest_batch: bool = False
     # The sizes, in bytes, of copies between the host and the GPU.
     transfers: tuple[Annotated[int, Field(gt=0, le=1 << 34)], ...] = ()

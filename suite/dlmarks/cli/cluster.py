@@ -93,7 +93,7 @@ def submit(
     if expectation and not wait:
         raise DlmarksError("--expect needs --wait", fix="or give it to `dlmarks report` afterwards")
     progress, home = Progress(), Home.from_environment()
-    machine = for_the_nodes(detect_machine(), request)
+    machine = for_the_nodes(detect_machine(), request.checked())
     plan = make_plan(replace(request, cpu_baseline=request.cpu_baseline and not every), machine)
     plan.require_cases()
     if not request.gpus:

@@ -118,13 +118,19 @@ def reference(request: "Request") -> None:
 
 
 def _selected_stacks(request: "Request", everything: bool, progress: "Progress") -> "list[Stack]":
+    from dlmarks.catalog.framework import Wanted
     from dlmarks.catalog.lookup import find_stack, shipped_stacks
 
     if request.python:
         raise DlmarksError("an environment named with --python has no recipe or lock")
     if everything:
-        frameworks = request.checked().frameworks
-        return [s for s in shipped_stacks() if not frameworks or s.framework in frameworks]
+        stacks = [] if request.frameworks else list(shipped_stacks())
+        for wanted in map(Wanted.parse, request.checked().frameworks):
+            own = [s for s in shipped_stacks() if wanted.is_met_by(s.framework, s.version)]
+            if not own:
+                raise DlmarksError(f"no stack has {wanted}", fix="`dlmarks list` shows the stacks")
+            stacks += [stack for stack in own if stack not in stacks]
+        return stacks
     if request.stacks and not (request.gpus or request.frameworks):
         return [find_stack(name) for name in request.stacks]
     plan, _ = plan_here(request, progress, timed=False)

@@ -1,18 +1,20 @@
 """The dlmarks command: its subcommands, its signals and its exit status."""
 
 import errno
+import io
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
 import click
 
 from dlmarks.cli import checks, cluster, images, inspect, portable, report, run
-from dlmarks.errors import DlmarksError
+from dlmarks.errors import DlmarksError, printable_lines
 
 BAD_REQUEST = 2
 _COMMANDS = (
@@ -71,8 +73,16 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, _stop)
+    _fill_closed_streams()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(invoke(sys.argv[1:]))
+
+
+def _fill_closed_streams() -> None:
+    """Opened in order, each gets its stream's number, which a result's file would otherwise get."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -80,7 +90,8 @@ def invoke(arguments: Sequence[str]) -> int:
     try:
         status = cli.main(arguments, "dlmarks", standalone_mode=False, obj=list(arguments))
     except click.ClickException as error:
-        error.show()
+        error.show(said := io.StringIO())
+        click.echo(printable_lines(said.getvalue()), err=True, nl=False)
         return BAD_REQUEST
     except _Stopped as stop:
         click.echo(f"dlmarks: stopped by {signal.Signals(stop.number).name}", err=True)

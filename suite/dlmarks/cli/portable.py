@@ -50,6 +50,8 @@ def bundle(request: "Request", out: Path) -> None:
         )
     if is_sif and not (len(plan.stacks) == 1 and plan.stacks[0].is_locked):
         raise DlmarksError("a SIF holds one stack", fix="choose it with --framework or --stack")
+    if is_sif and request.nodes > 1:
+        raise DlmarksError("a SIF runs on one node", fix="drop --nodes, or make a bundle")
     require_writable(out.parent)
     announce_assumptions(plan, progress)
     runtime = "apptainer" if plan.request.runtime == "auto" else plan.request.runtime

@@ -22,6 +22,7 @@ from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.planning.planner import make_plan
 from dlmarks.planning.request import Request
 from dlmarks.progress import Progress, count_of
+from dlmarks.results.records import LOADED, ends_in_loaded
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.results.submission import Job, Submission, SubmittedRun, Task
 from dlmarks.running.manifests import describe_run
@@ -55,6 +56,11 @@ class Order:
             )
         if (self.every == "gpu" or self.loaded) and not plan.devices[0].is_gpu:
             raise DlmarksError("--every gpu and --loaded need a GPU", fix="give --gpu")
+        if self.every == "gpu" and ends_in_loaded(plan.request.label):
+            raise DlmarksError(
+                f"in a check of every GPU, a last word '{LOADED}' labels the --loaded round",
+                fix="give --label another last word",
+            )
         if self.loaded and self.every != "gpu":
             raise DlmarksError("--loaded compares each GPU with itself", fix="add --every gpu")
 

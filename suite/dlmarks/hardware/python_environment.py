@@ -33,7 +33,8 @@ print("\\n" + json.dumps([platform.python_version(), found]))
 
 
 def locate_python(name: str) -> str:
-    found = shutil.which(Path(name).expanduser())
+    # A Path would drop the ./ that keeps a name from being looked up on the PATH.
+    found = shutil.which(Path(name).expanduser().absolute() if "/" in name else name)
     if not found:
         raise DlmarksError(f"there is no program {name}", fix="give --python the path of a Python")
     # Not resolved: a virtual environment's Python is a link to another.

@@ -8,7 +8,7 @@ import shutil
 import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from dlmarks.errors import DlmarksError
 from dlmarks.launching.worker_process import (
@@ -32,6 +32,7 @@ _WAIT_S = 15
 _QUERY_TIMEOUT_S = 60
 # Below those that Linux hands out by itself.
 _PORTS = range(20000, 30000)
+_TIMED_PARTS: Final = ("step", "forward", "local_step")
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,13 @@ def _combined(answers: dict[str, Answer]) -> Answer | None:
     if not all(answers.values()):
         return None
     first, *_ = answers.values()
+    for name in _TIMED_PARTS:
+        # The ranks wait for each other, so the busiest node slows them all.
+        loads = [a[name].get("other_load") for a in answers.values() if name in a]
+        if name in first:
+            first[name]["other_load"] = max(
+                filter(None, loads), key=lambda load: load["cpu_s"], default=None
+            )
     confirmed = ",".join(filter(None, (a.get("confirmed_uuid") for a in answers.values())))
     return first | {"confirmed_uuid": confirmed or None}
 

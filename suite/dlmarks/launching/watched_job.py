@@ -36,7 +36,7 @@ def run_watched(work: Work, gpu_uuid: str | None, *, is_whole: bool = True) -> t
                 raise
     answer, is_lost = outcome.answer, watch.lost.is_set()
     if "step" in answer:
-        each = [summarise(one, Samples(**answer["step"])) for one in (watch, *others)]
+        each = [summarise(one, Samples.model_validate(answer["step"])) for one in (watch, *others)]
         answer |= {"telemetry": each[0] if is_whole and not others else _over_gpus(each, is_whole)}
     elif is_lost:
         when = f"while {answer.get('phase', 'running')}" if answer else "before this case started"

@@ -83,6 +83,11 @@ def run_job(
     stop: threading.Event | None = None,
     network: Mapping[str, str] | None = None,
     cache: Path | None = None,
+    python: str | None = None,
+    environment: Mapping[str, str] | None = None,
+    work: Path | None = None,
+    output: Output | None = None,
+    who: str = "worker",
 ) -> Outcome:
     """With `network`, its collectives' settings, the job gets the host's network.
 
@@ -91,7 +96,7 @@ def run_job(
     collectives = dict(network or {})
     if network is None and job.get("ranks", 1) != 1:
         collectives = users_collective_settings() | _LOOPBACK
-    settings = collectives
+    settings, output = {**collectives, **(environment or {})}, output or Output()
     job = {"gpu_uuid": gpu_uuid, **job} if gpu_uuid else job
     if cache:
         cache.mkdir(exist_ok=True)
@@ -99,12 +104,18 @@ def run_job(
         settings = {**settings, "DLMARKS_COMPILE_CACHE": seen_as}
     with runtime.home.scratch() as scratch:
         folder_in, folder_out = runtime.inside(scratch, "in"), runtime.inside(scratch, "out")
-        command = [runtime.python(image), f"{folder_in}/worker.zip", folder_in, folder_out]
+        command = [
+            python or runtime.python(image),
+            f"{folder_in}/worker.zip",
+            folder_in,
+            folder_out,
+        ]
         launch = Launch(
             command,
             scratch,
             settings,
             gpu_uuid,
+            work,
             timeout_s=timeout_s,
             stop=stop,
             host_network=network is not None,
@@ -113,7 +124,6 @@ def run_job(
         launch = runtime.prepared(launch)
         worker.write_zip(scratch / "in" / "worker.zip")
         (scratch / "in" / "job.json").write_text(json.dumps(job), encoding="utf-8")
-        output = Output()
         with (scratch / "in" / "lifeline").open("w") as lifeline:
             # The worker ends itself when this lock goes.
             with suppress(OSError):
@@ -123,7 +133,8 @@ def run_job(
     if collectives:
         answer["collective_settings"] = collectives
     if "status" not in answer:
-        answer |= verdict_on_silence(ending, answer.get("phase", "starting"), timeout_s, output)
+        phase = answer.get("phase", "starting")
+        answer |= verdict_on_silence(ending, phase, timeout_s, output, who)
     if answer["status"] == "failed":
         answer |= diagnosis_of(answer["reason"] or "", output.text(), on_gpu=bool(gpu_uuid))
     return Outcome(answer, output)

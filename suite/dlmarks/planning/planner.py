@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
 from dlmarks.catalog.framework import Wanted
+from dlmarks.catalog.limits import MOST_CASES
 from dlmarks.catalog.lookup import find_stack, locate
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing, load_study
@@ -54,7 +55,12 @@ def make_plan(request: Request, machine: Machine, prefer: Preference = _no_prefe
     frameworks = _asked(request, study) or (() if named_stacks else _frameworks(study, subjects))
     choices = _stacks(request, frameworks, devices, named_stacks, machine, prefer)
 
-    cases = [case for device, choice in choices.items() for case in maker.main(device, choice)]
+    made = (case for device, choice in choices.items() for case in maker.main(device, choice))
+    cases = list(islice(made, MOST_CASES + 1))
+    if len(cases) > MOST_CASES:
+        raise DlmarksError(
+            f"a run can have at most {MOST_CASES:,} cases", fix="sweep fewer values in each run"
+        )
     distinct([case.stack for case in cases], "stacks")
     if request.cpu_baseline and all(device.is_gpu for device in devices):
         used = distinct([case.stack for case in cases if case.traits.is_averaged], "stacks")

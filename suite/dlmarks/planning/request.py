@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dlmarks.catalog import limits
 from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.versions import version_key
 from dlmarks.dimensions import SWEPT
@@ -50,6 +51,7 @@ class Request:
 
     def checked(self) -> "Request":
         """The same request with its names in their one spelling, or the reason it is wrong."""
+        self._require_limits()
         (runtime,) = _known("runtime", (self.runtime,), RUNTIMES)
         if self.python and runtime not in ("auto", "native"):
             raise DlmarksError(
@@ -106,6 +108,18 @@ class Request:
             },
             scaling=_known("scaling", (self.scaling,), SCALINGS)[0],
         )
+
+    def _require_limits(self) -> None:
+        counts = {
+            "repeats": ([self.repeats or 1], limits.MOST_REPEATS),
+            "batch": (self.batches, limits.LARGEST_BATCH),
+            "threads": (self.threads, limits.MOST_THREADS),
+            "ranks": (self.ranks, limits.MOST_RANKS),
+            "nodes": ([self.nodes], limits.MOST_RANKS),
+        }
+        for option, (values, most) in counts.items():
+            if max(values, default=0) > most:
+                raise DlmarksError(f"--{option} can be at most {most:,}, not {max(values):,}")
 
 
 def _require_versions(kind: str, versions: Iterable[str], example: str) -> None:

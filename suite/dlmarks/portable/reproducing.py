@@ -22,7 +22,7 @@ from dlmarks.planning.settings import lack_of
 from dlmarks.planning.stack_choice import Skipped, misfit
 from dlmarks.planning.subjects import other_subjects
 from dlmarks.report.cells.cell import Source
-from dlmarks.results.records import LOADED, Manifest, PlannedCase
+from dlmarks.results.records import Manifest, PlannedCase
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.results.submission import SubmittedRun, decisive_cases
 
@@ -98,7 +98,7 @@ def _base_of(recorded: list[Recorded]) -> str | None:
 
 def counterpart(old: Source, host: str) -> Source:
     """Of a fleet check, the one unit to compare a repeat with: this host's, if it has one."""
-    alone = [cell for cell in old.cells if not (cell.setting.label or "").endswith(LOADED)]
+    alone = [cell for cell in old.cells if not cell.setting.is_loaded]
     if not (old.fleet and alone):
         return old
     first = next((cell for cell in alone if cell.setting.host == host), alone[0]).setting

@@ -12,6 +12,7 @@ from dlmarks.files import file_sha256, link_or_copy, staged, write_atomically
 from dlmarks.images import packages
 from dlmarks.images.recipe import DIGEST_LABEL, STACK_LABEL, Recipe, templates, write_recipe
 from dlmarks.planning.plan import Plan, name_or_path
+from dlmarks.planning.request import Request
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.processes import Output, run_captured
 from dlmarks.provisioning.references import cache_path
@@ -106,10 +107,7 @@ class SifFiles(Apptainer):
         for reference in (cache_path(network, self.home) for network in plan.networks):
             if reference.exists():
                 link_or_copy(reference, folder / "home" / reference.relative_to(self.home.root))
-        swept = {"batch": request.batches, "threads": request.threads, **request.sweeps}
-        for option, values in swept.items():
-            arguments += [f"--{option}={value}" for value in values]
-        return arguments + ["--quick"] * request.quick + ["--tuned"] * request.tuned
+        return arguments + options_of(request)
 
     def _build_in(self, folder: Path, source: str, doing: str) -> None:
         output, command = (
@@ -119,3 +117,32 @@ class SifFiles(Apptainer):
         with self.progress.task(doing.capitalize()[0] + doing[1:]):
             if not run_captured(command, output).ok:
                 raise output.failure(f"{doing} failed", self.home.log("build-sif"))
+
+
+def options_of(request: Request) -> list[str]:
+    """The options for what is measured and how. The device is that of the machine that runs it."""
+    swept = {"batch": request.batches, "threads": request.threads, "ranks": request.ranks}
+    single = {
+        "label": request.label,
+        "repeats": request.repeats,
+        "sustain": request.sustain_s,
+        "target": request.target_percent,
+        "budget": request.budget_minutes,
+        "scaling": request.scaling,
+    }
+    switches = {
+        "quick": request.quick,
+        "tuned": request.tuned,
+        "largest-batch": request.largest_batch,
+        "no-largest-batch": request.largest_batch is False,
+        "no-cpu-baseline": not request.cpu_baseline,
+    }
+    return [
+        *(
+            f"--{name}={v}"
+            for name, values in (swept | dict(request.sweeps)).items()
+            for v in values
+        ),
+        *(f"--{name}={value}" for name, value in single.items() if value is not None),
+        *(f"--{name}" for name, is_on in switches.items() if is_on),
+    ]

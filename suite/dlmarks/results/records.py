@@ -30,6 +30,14 @@ TIMED: tuple[Status, ...] = ("verified", "unverified", "imported")
 FAILURES: tuple[Status, ...] = ("mismatch", "timeout", "failed")
 # These may be accidents, so resuming tries them again.
 RETRIED: tuple[Status, ...] = ("timeout", "failed")
+# Other load disturbs a case from this share of its cores, or else from this much of one core.
+_BUSY_SHARE, _BUSY_CORES = 0.15, 0.3
+# The kernel counts in hundredths of a second for each core, so less may be its rounding.
+_LEAST_BUSY_S = 0.1
+
+
+def ends_in_loaded(label: str | None) -> bool:
+    return (label or "").split()[-1:] == [LOADED]
 
 
 class Stored(pydantic.BaseModel):
@@ -54,6 +62,24 @@ class CaseKey(Stored, Dimensions):  # type: ignore[misc]  # Stored is frozen too
         return f"{words[:160]}_{json_sha256(self.model_dump(exclude_defaults=True))[:10]}"
 
 
+class OtherLoad(Stored):
+    """The CPU time that other processes took from the case's cores while it was timed."""
+
+    cpu_s: float
+    wall_s: float
+    cores: int
+
+    @property
+    def busy_cores(self) -> float:
+        return self.cpu_s / max(self.wall_s, 1e-3)
+
+    @property
+    def is_disturbing(self) -> bool:
+        """One busy process can hold up any number of threads, since they wait for each other."""
+        limit = min(_BUSY_SHARE * self.cores, _BUSY_CORES)
+        return self.busy_cores >= limit and self.cpu_s >= _LEAST_BUSY_S
+
+
 class Samples(Stored):
     warmup_steps: int
     steps_per_block: int
@@ -62,6 +88,7 @@ class Samples(Stored):
     ]
     # When the blocks began and ended, in seconds since the epoch.
     window: tuple[float, float] | None = None
+    other_load: OtherLoad | None = None
 
     @property
     def steps(self) -> int:
@@ -232,6 +259,18 @@ class Record(Stored):
         if (self.status in TIMED) != bool(self.step or self.metrics):
             raise ValueError(f"the status {self.status} does not fit the samples")
         return self
+
+    @property
+    def precision(self) -> str:
+        chosen = self.tuning.chosen if self.tuning else None
+        return chosen.precision if chosen else self.key.precision
+
+    @property
+    def disturbance(self) -> OtherLoad | None:
+        """The worst load of other processes that spoils one of its times."""
+        loads = (s.other_load for s in (self.step, self.forward, self.local_step) if s)
+        disturbing = (load for load in loads if load and load.is_disturbing)
+        return max(disturbing, key=lambda load: load.busy_cores, default=None)
 
     @property
     def name(self) -> str:

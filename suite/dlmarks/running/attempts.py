@@ -40,6 +40,11 @@ class Measuring(Protocol):
         """What becomes one record of the case."""
 
 
+def ceilings_group(case: Case, precision: str) -> object:
+    """The cases that share one measurement of the ceilings."""
+    return case.device, case.stack.name, precision, case.threads
+
+
 class Series:
     """Several processes that share one time limit and one log."""
 

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlmarks.catalog.graph import SEED
@@ -17,15 +17,19 @@ from dlmarks.progress import count_of, format_duration, significant
 from dlmarks.provisioning.provisioner import Provision
 from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.attempts import Attempts, Inherited
+from dlmarks.running.attempts import Attempts, Inherited, ceilings_group
 from dlmarks.running.manifests import case_key, now
-from dlmarks.running.second_stage import further_processes
+from dlmarks.running.second_stage import further_processes, seconds_left
 from dlmarks.worker.messages import Json
 
 # These only weight the estimate of the time left; the finished processes set its scale.
 _GUESSED_START_S = 8
 _GUESSED_MACS_PER_THREAD_S = 3e10
 _FORWARD_PASSES_IN_A_SLOW_CASE = 12
+# After so many repeats in a row that were disturbed too, the other load is taken to be lasting.
+_VAIN_REPEATS = 2
+# What only a case's first process finds, and a repeat of it would not find again.
+_OF_A_COLD_START = ("tuning", "first_step_ms", "had_cache")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Measurer:
     timeout_s: float
     # Gets a folder for each case, in which its framework keeps what it has compiled.
     caches: Path
+    # The processes since the last `retime` that other load disturbed.
+    _disturbed: list[tuple[Case, Record]] = field(default_factory=list)
+    # The seconds of attempts that no longer count, or never did. They are part of the budget.
+    _wasted_s: list[float] = field(default_factory=list)
 
     @property
     def provision(self) -> Provision:
@@ -48,10 +56,47 @@ class Measurer:
     def narrow(self, cases: Sequence[Case]) -> None:
         """Adds the processes that the first ones call for, as far as the time budget goes."""
         timing = self.provision.plan.timing
-        stored = [self.folder.history(self._key(case)).latest for case in cases]
-        pending = [(cases[index], number) for index, number in further_processes(stored, timing)]
-        if pending:
+        self.retime(cases)
+        further = further_processes(self._stored(cases), timing, sum(self._wasted_s))
+        if pending := [(cases[index], number) for index, number in further]:
             self._run_all(pending, f"Narrowing intervals to ±{timing.target_percent:g}%")
+        self.retime(cases)
+
+    def retime(self, cases: Sequence[Case], left_s: float | None = None) -> None:
+        """Repeats each disturbed process once, within `left_s` or else the cases' budget."""
+        timing, progress = self.provision.plan.timing, self.provision.store.runtime.progress
+        due = [(case, old) for case, old in self._disturbed if case in cases]
+        self._disturbed.clear()
+        if not (due and timing.target_percent):  # without a target, a run has no budget to spend
+            return
+        if left_s is None:
+            left_s = seconds_left(self._stored(cases), timing) - sum(self._wasted_s)
+        deadline, in_vain = time.monotonic() + left_s, 0
+        for case, old in due:
+            if in_vain == _VAIN_REPEATS or time.monotonic() + old.wall_s > deadline:
+                continue
+            with progress.task(f"Timing {case.describe()} again, since its cores were busy"):
+                new = self._repeat(case, old)
+            in_vain = 0 if new and not new.disturbance else in_vain + 1
+
+    def _repeat(self, case: Case, old: Record) -> Record | None:
+        """An accident, or a time that was disturbed still more, does not replace the old time."""
+        if old.ceilings:
+            self.attempts.with_ceilings.discard(ceilings_group(case, old.precision))
+        made = self._attempt(case, old.process, float("inf"))
+        assert made
+        new, log = made
+        is_better = new.status in TIMED and _busy_cores(new) < _busy_cores(old)
+        if not (is_better or new.status == "mismatch"):
+            self._wasted_s.append(new.wall_s)
+            return None
+        self._wasted_s.append(old.wall_s)
+        new = new.model_copy(update={name: getattr(old, name) for name in _OF_A_COLD_START})
+        self.folder.add(new, log)
+        return new
+
+    def _stored(self, cases: Sequence[Case]) -> list[dict[int, Record]]:
+        return [self.folder.history(self._key(case)).latest for case in cases]
 
     def _run_all(
         self, pending: Sequence[tuple[Case, int]], title: str, limit_s: float = float("inf")
@@ -75,13 +120,17 @@ class Measurer:
                     continue
                 line = f"[{position}/{len(pending)}] {case.describe()}"
                 task.describe(line)
-                record = self._run_process(case, process, deadline)
-                if not record:
+                made = self._attempt(case, process, deadline)
+                if not made:
                     progress.notice(
                         f"The limit of {format_duration(limit_s)} is reached. Resume the run to go "
                         "on, or raise --baseline-limit."
                     )
                     return
+                record, log = made
+                self.folder.add(record, log)
+                if record.disturbance:
+                    self._disturbed.append((case, record))
                 task.advance(self._cost(case))
                 progress.finished_step(task, f"  {line}: {_summary(record)}")
                 if record.status not in TIMED:
@@ -89,7 +138,7 @@ class Measurer:
 
     def _pending(self, cases: Sequence[Case]) -> list[tuple[Case, int]]:
         """Round by round, so that heat and other drift fall on all cases alike."""
-        stored = [self.folder.history(self._key(case)).latest for case in cases]
+        stored = self._stored(cases)
         return [
             (case, process)
             for process in range(1, self.provision.plan.timing.processes + 1)
@@ -99,8 +148,8 @@ class Measurer:
             and (process not in records or records[process].status in RETRIED)
         ]
 
-    def _run_process(self, case: Case, process: int, deadline: float) -> Record | None:
-        """None if the deadline cut it short, which says nothing about the case."""
+    def _attempt(self, case: Case, process: int, deadline: float) -> tuple[Record, str] | None:
+        """With its log. None if the deadline cut it short, which says nothing about the case."""
         plan, runtime = self.provision.plan, self.provision.store.runtime
         started, clock = now(), time.monotonic()
         timeout_s = min(self.timeout_s, deadline - clock)
@@ -126,8 +175,7 @@ class Measurer:
             provenance=self._provenance(case, answer),
             **results,
         )
-        self.folder.add(record, outcome.output.text())
-        return record
+        return record, outcome.output.text()
 
     def _provenance(self, case: Case, answer: Answer) -> Provenance:
         image, on_gpu = self.provision.images[case.stack.name], case.device.is_gpu
@@ -171,6 +219,10 @@ def guessed_seconds(case: Case, timing: Timing) -> float:
     return _GUESSED_START_S + max(
         budget, macs / case.ranks / case.threads / _GUESSED_MACS_PER_THREAD_S
     )
+
+
+def _busy_cores(record: Record) -> float:
+    return record.disturbance.busy_cores if record.disturbance else 0
 
 
 def _summary(record: Record) -> str:

@@ -18,10 +18,16 @@ MOST_PROCESSES = 50
 Processes = Mapping[int, Record]
 
 
-def further_processes(cases: Sequence[Processes], timing: Timing) -> list[tuple[int, int]]:
+def seconds_left(cases: Sequence[Processes], timing: Timing) -> float:
+    spent_s = sum(record.wall_s for records in cases for record in records.values())
+    return timing.case_budget_s * len(cases) - spent_s
+
+
+def further_processes(
+    cases: Sequence[Processes], timing: Timing, wasted_s: float = 0
+) -> list[tuple[int, int]]:
     """Each as its case's position and its own number, in rounds across the cases."""
-    left_s = timing.case_budget_s * len(cases)
-    left_s -= sum(record.wall_s for records in cases for record in records.values())
+    left_s = seconds_left(cases, timing) - wasted_s
     wanted = [_wanted(records, timing) for records in cases]
     further: list[tuple[int, int]] = []
     for process in count(timing.processes + 1):

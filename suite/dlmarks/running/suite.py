@@ -3,6 +3,7 @@
 import os
 import shlex
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -98,7 +99,9 @@ class Suite:
                 if not options.peers:  # which would no longer be in step
                     measurer.narrow([case for case in main if case.aims_at_target])
                 baseline = [case for case in plan.cases if case.is_baseline]
-                measurer.measure(baseline, "Timing the CPU baseline", self.options.baseline_limit_s)
+                deadline = time.monotonic() + options.baseline_limit_s
+                measurer.measure(baseline, "Timing the CPU baseline", options.baseline_limit_s)
+                measurer.retime(baseline, deadline - time.monotonic())
             except BaseException:
                 how = f"repeat the command with --out {shlex.quote(str(folder.path))}"
                 how = "use `dlmarks resubmit`" if self.options.vet else how

@@ -53,6 +53,8 @@ class ChannelsLast:
             yield name, value
 
     def _plan(self, layers: Sequence[Json]) -> None:
+        # Dropout treats all positions alike, so it leaves the order as it is.
+        layers = [node for node in layers if node["type"] != "dropout"]
         for previous, node in zip([None, *layers], layers):
             for branch in node.get("branches", ()):
                 self._plan(branch)

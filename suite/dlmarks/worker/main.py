@@ -14,6 +14,7 @@ from .channel import Channel
 from .host import exit_with_driver, prepare_process
 from .messages import Answer, Job, drop_times
 from .nvidia.identity import driver_complaint
+from .other_load import watch_cores_of
 from .rank_processes import needs_processes, run_ranks
 
 _OUT_OF_MEMORY = re.compile(
@@ -28,6 +29,7 @@ _LOST_PEER = re.compile(r"(closed|reset) by peer|Broken pipe|remote process exit
 def main() -> None:
     folder_in, folder_out = map(Path, sys.argv[1:])
     job = json.loads((folder_in / "job.json").read_text(encoding="utf-8"))
+    watch_cores_of(job)
     serve = partial(_serve, folder_in / "lifeline")
     if needs_processes(job):
         os._exit(run_ranks(job, folder_out, serve))

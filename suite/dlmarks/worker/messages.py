@@ -78,7 +78,20 @@ class MeasuringJob(NetworkJob):
     ceilings: bool
 
 
-class Samples(TypedDict):
+class OtherLoad(TypedDict):
+    """The CPU time that other processes took from the case's cores, and in how long a time."""
+
+    cpu_s: float
+    wall_s: float
+    # One for a GPU's case, whose launches wait for one core.
+    cores: int
+
+
+class _Surroundings(TypedDict, total=False):
+    other_load: Optional[OtherLoad]
+
+
+class Samples(_Surroundings):
     warmup_steps: int
     steps_per_block: int
     samples_ms: List[float]
@@ -86,7 +99,12 @@ class Samples(TypedDict):
     window: Tuple[float, float]
 
 
-class Metric(TypedDict):
+class _Direction(TypedDict, total=False):
+    # "higher" or "lower", where the study says which is better.
+    better: Optional[str]
+
+
+class Metric(_Direction):
     name: str
     value: float
     unit: Optional[str]

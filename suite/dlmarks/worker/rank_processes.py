@@ -95,8 +95,7 @@ def _wait_for(running: Dict[int, int], folders: Dict[int, Path]) -> List[Ended]:
             time.sleep(0.05)
             continue
         rank = running.pop(child)
-        code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        ended.append(Ended(rank, code, Channel(folders[rank]).read()))
+        ended.append(Ended(rank, shell_code(status), Channel(folders[rank]).read()))
         if ended[-1].has_failed and deadline is None:
             deadline = time.monotonic() + _GRACE_S
     for child in running:
@@ -105,6 +104,10 @@ def _wait_for(running: Dict[int, int], folders: Dict[int, Path]) -> List[Ended]:
     for child in running:
         os.waitpid(child, 0)
     return ended
+
+
+def shell_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
 def _merged(answers: List[Answer]) -> Answer:

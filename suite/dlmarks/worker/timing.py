@@ -5,6 +5,7 @@ import time
 from typing import Callable, Generic, List, Optional, TypeVar
 
 from .messages import Samples
+from .other_load import LoadMeter
 
 T = TypeVar("T")
 
@@ -30,11 +31,13 @@ class Timer(Generic[T]):
         wait: Callable[[T], None],
         clock: Callable[[], float] = time.perf_counter,
         agree: Callable[[float], float] = float,
+        meter: Optional[LoadMeter] = None,
     ) -> None:
         self._call = call
         self._wait = wait
         self._clock = clock
         self._agree = agree
+        self._meter = meter
         self.last: Optional[T] = None
 
     def block(self, steps: int) -> float:
@@ -50,7 +53,7 @@ class Timer(Generic[T]):
 
     def measure(self, warmup_s: float, budget_s: float) -> Samples:
         """Expects one earlier call: the verified one, which paid for compiling and tuning."""
-        self._agree(0)  # to start together
+        self._start()
         seconds = self.block(1)
         if seconds >= max(warmup_s, budget_s / MIN_BLOCKS, BLOCK_S):
             # A step this slow has had warm-up enough, so this one already counts.
@@ -63,10 +66,17 @@ class Timer(Generic[T]):
             spent += seconds
         return self._sample(_steps_to_fill_block(seconds / steps), budget_s, [], warmup_steps)
 
+    def _start(self) -> None:
+        if self._meter:
+            self._meter.start()
+        self._agree(0)  # to start together
+
     def _sample(
         self, steps: int, budget_s: float, blocks: List[float], warmup_steps: int
     ) -> Samples:
         while len(blocks) < MIN_BLOCKS or sum(blocks) < budget_s:
+            if self._meter and not blocks:
+                self._start()
             seconds = self.block(steps)
             if seconds >= BLOCK_S or sum(blocks) > _SETTLED_S:
                 blocks.append(seconds)
@@ -81,6 +91,7 @@ class Timer(Generic[T]):
             steps_per_block=steps,
             samples_ms=samples_ms,
             window=(ended - sum(blocks), ended),
+            other_load=self._meter.stop() if self._meter else None,
         )
 
 

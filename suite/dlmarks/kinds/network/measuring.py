@@ -10,7 +10,7 @@ from dlmarks.launching.worker_process import Answer, Outcome, unsupported
 from dlmarks.planning.plan import Case
 from dlmarks.planning.settings import TUNED
 from dlmarks.results.records import TIMED, Tuning
-from dlmarks.running.attempts import Attempts, Inherited, Series
+from dlmarks.running.attempts import Attempts, Inherited, Series, ceilings_group
 from dlmarks.worker.messages import Json, drop_times
 
 # A trial of settings has this share of a process's time, and times no inference.
@@ -25,7 +25,7 @@ def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherit
 
 def _with_ceilings(attempts: Attempts, case: Case, timeout_s: float, cache: Path | None) -> Outcome:
     """They ride along with a case, which spares them a framework's start of their own."""
-    group = (case.device, case.stack.name, case.precision, case.threads)
+    group = ceilings_group(case, case.precision)
     wanted = case.ranks == 1 and group not in attempts.with_ceilings
     timing = attempts.provision.plan.timing
     outcome = verify_and_time(attempts, case, timing, timeout_s, cache, ceilings=wanted)

@@ -25,6 +25,7 @@ def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
     counts = maker.threads(device)[: None if maker.request.threads else 1]
     for program in maker.subjects.of_type(Program):
         _require_runtime(program, maker.request)
+        program.files()  # a listed file that is missing should be found before anything is built
         own = _stacks_for(program, device, choice.stacks)
         choice.skipped += own.skipped
         for stack, threads in product(own.stacks, counts):

@@ -1,14 +1,21 @@
 """One script, as a study runs it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.subject import Subject
+from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, json_sha256
+from dlmarks.kinds.script.imports import local_imports
+from dlmarks.progress import format_bytes
 
 # The folder of a run's inputs.
 KEPT_IN = "scripts"
+# A data set or a checkpoint is too large to keep with every run.
+_LARGEST_NAMED_BYTES, _MOST_LISTED_BYTES = 1e6, 1e8
 
 
 @dataclass(frozen=True)
@@ -32,17 +39,49 @@ class Program(Subject):
         return () if has_own_stack else self.script.frameworks or of_study
 
     def fingerprint(self) -> str:
-        files = {name: file_sha256(path) for name, path in self._named_files().items()}
-        return json_sha256([self.script.model_dump(), self.command, files])
+        files = {name: file_sha256(path) for name, path in self._own_files().items()}
+        # Neither changes what is measured, and stored fingerprints were made without them.
+        script = self.script.model_dump(exclude={"files": True, "metrics": {"__all__": {"better"}}})
+        return json_sha256([script, self.command, files])
 
     def files(self) -> dict[str, Path]:
-        return {f"{KEPT_IN}/{name}": path for name, path in self._named_files().items()}
+        return {f"{KEPT_IN}/{name}": path for name, path in self._own_files().items()}
+
+    def _own_files(self) -> dict[str, Path]:
+        named = self._named_files()
+        others = sorted({*self._imported_files(named.values()), *self._listed_files()})
+        inside = (path for path in others if path.is_relative_to(self.folder))
+        return {str(path.relative_to(self.folder)): path for path in inside} | named
 
     def _named_files(self) -> dict[str, Path]:
         """The files in its folder that its command names."""
         words = (word for word in self.command if len(word) < 256 and ".." not in Path(word).parts)
         named = {word: self.folder / word for word in words if not word.startswith("/")}
-        # A data set or a checkpoint is too large to keep with every run.
         return {
-            w: path for w, path in named.items() if path.is_file() and path.stat().st_size < 1e6
+            word: path
+            for word, path in named.items()
+            if path.is_file() and path.stat().st_size < _LARGEST_NAMED_BYTES
         }
+
+    def _imported_files(self, named: Iterable[Path]) -> Iterator[Path]:
+        for path in (path for path in named if path.suffix == ".py"):
+            yield from local_imports(path.read_bytes(), path.parent)
+        for option, word in pairwise(self.command):
+            if option in ("-c", "-m"):
+                source = word if option == "-c" else f"import {word}.__main__"
+                yield from local_imports(source.encode(), self.folder)
+
+    def _listed_files(self) -> Iterator[Path]:
+        size = 0
+        for pattern in self.script.files:
+            found = [p for top in self.folder.glob(pattern) for p in (top, *top.rglob("*"))]
+            if not found:
+                raise DlmarksError(f"{self.name} lists '{pattern}', which is not in {self.folder}")
+            kept = [path for path in found if path.is_file() and path.suffix != ".pyc"]
+            size += sum(path.stat().st_size for path in kept)
+            if size > _MOST_LISTED_BYTES:
+                raise DlmarksError(
+                    f"the `files` of {self.name} exceed {format_bytes(_MOST_LISTED_BYTES)}",
+                    fix="list its code, and leave out its data",
+                )
+            yield from kept

@@ -29,6 +29,8 @@ def _table(title: str, runs: list[tuple[Grid, Cell]]) -> Table:
     table.legend.append("Unverified: dlmarks cannot check what a script computes or prints.")
     if any(m.lowest != m.highest for _, cell in runs for m in cell.metrics):
         table.legend.append("The median of the processes, and in brackets their range.")
+    for work in dict.fromkeys(filter(None, (cell.extras.extra_work for _, cell in runs))):
+        table.legend.append(f"Its image has no Python, so the wall time includes {work}.")
     by_name = [{_name(metric): metric for metric in cell.metrics} for _, cell in runs]
     for name in dict.fromkeys(name for metrics in by_name for name in metrics):
         entries = (_entry(metrics[name]) if name in metrics else NOTHING for metrics in by_name)

@@ -11,7 +11,6 @@ from dlmarks.errors import DlmarksError
 from dlmarks.progress import count_of
 from dlmarks.report.analysis.fleet import least_reading
 from dlmarks.report.cells.cell import Cell, FleetNode, Source
-from dlmarks.results.records import LOADED
 
 Outcome = Literal["PASS", "FAIL", "NOT RUN"]
 
@@ -92,9 +91,7 @@ def _case(cell: Cell) -> Case:
 
 def _expected_times(reference: Source) -> Expected:
     """The median over the reference's hosts. A GPU's CPU baseline is not what is being accepted."""
-    cells = [
-        c for c in reference.cells if _is_timing(c) and not (c.setting.label or "").endswith(LOADED)
-    ]
+    cells = [c for c in reference.cells if _is_timing(c) and not c.setting.is_loaded]
     times: dict[Case, list[float]] = {}
     for cell in [cell for cell in cells if cell.setting.device != CPU] or cells:
         if cell.ms and cell.counts:

@@ -10,7 +10,7 @@ from dlmarks.dimensions import Dimensions, work_of
 from dlmarks.estimates import Estimate
 from dlmarks.report.cells.conditions import NO_READINGS, Readings
 from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
-from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status
+from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status, ends_in_loaded
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ class _SettingArguments:
 @dataclass(frozen=True)
 class Setting(Dimensions, _SettingArguments):
     """What cells must share to stand in one table and be averaged."""
+
+    @property
+    def is_loaded(self) -> bool:
+        """Only a check of every GPU has a loaded round, and it takes no label that ends so."""
+        return bool(self.card) and ends_in_loaded(self.label)
 
     @property
     def catalogued_device(self) -> str:

@@ -12,6 +12,10 @@ from dlmarks.results.records import Record, Telemetry
 FLAGS = {
     "throttled": ("the GPU's clock was held down", "Check its cooling, supply and power limit."),
     "shared": ("another process was computing on the GPU", "Run again with the GPU to yourself."),
+    "busy": (
+        "other processes were using its CPU cores",
+        "Stop them, or run again on cores of your own (Slurm: --exclusive).",
+    ),
     "drifting": (
         "its speed changed while it was timed",
         "Look for heat or other load, or give the study a longer warmup_s.",
@@ -79,9 +83,10 @@ def readings_of(records: Sequence[Record]) -> Readings:
 
 def flags_of(records: Sequence[Record]) -> dict[str, str]:
     """Each flag that any of the processes earns, with what was seen."""
-    seen = {
+    seen: dict[str, Iterable[str | None]] = {
         "throttled": map(_throttling, _telemetry(records)),
         "shared": map(_sharing, _telemetry(records)),
+        "busy": [_other_load(records)],
         "drifting": (_drift(record.step.samples_ms) for record in records if record.step),
     }
     return {flag: text for flag, texts in seen.items() if (text := next(filter(None, texts), None))}
@@ -122,16 +127,11 @@ def unused_tf32(records: Sequence[Record]) -> list[str]:
         f"{record.key.stack} on the {record.key.device} kept fp32 for a dense layer although TF32 "
         "was allowed, so its tf32 times may be those of fp32. Is NVIDIA_TF32_OVERRIDE set?"
         for record in records
-        if _precision(record) == "tf32"
+        if record.precision == "tf32"
         and record.verification
         and record.verification.products.get("dense") == "fp32"
     )
     return list(dict.fromkeys(found))
-
-
-def _precision(record: Record) -> str:
-    chosen = record.tuning.chosen if record.tuning else None
-    return chosen.precision if chosen else record.key.precision
 
 
 def _telemetry(records: Sequence[Record]) -> Iterator[Telemetry]:
@@ -164,6 +164,16 @@ def _sharing(found: Telemetry) -> str | None:
         return None
     names = f" ({', '.join(found.other_process_names)})" if found.other_process_names else ""
     return f"{count_of(found.other_processes, 'other process')}{names}"
+
+
+def _other_load(records: Sequence[Record]) -> str | None:
+    loads = [load for record in records if (load := record.disturbance)]
+    if not loads:
+        return None
+    worst = max(loads, key=lambda load: load.busy_cores)
+    return (
+        f"other processes kept {worst.busy_cores:.1f} of its {count_of(worst.cores, 'core')} busy"
+    )
 
 
 def _drift(samples_ms: Sequence[float]) -> str | None:

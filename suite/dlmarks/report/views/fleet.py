@@ -100,7 +100,7 @@ def _loaded_table(report: Report) -> Table:
     table = Table("Alone against loaded", headers, labels=2)
     table.legend.append("Speed with all of its node's GPUs at work, over its speed alone.")
     by_setting = {grid.setting: grid for grid in report.grids}
-    for grid in (grid for grid in report.grids if (grid.setting.label or "").endswith(LOADED)):
+    for grid in (grid for grid in report.grids if grid.setting.is_loaded):
         label = (grid.setting.label or "").removesuffix(LOADED).strip() or None
         alone = by_setting.get(replace(grid.setting, label=label))
         pairs = [

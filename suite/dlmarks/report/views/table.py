@@ -1,15 +1,9 @@
 """A table as text, ready for any format to lay out."""
 
 import math
-import re
 from dataclasses import dataclass, field, replace
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
-
-
-def printable(text: str) -> str:
-    """Labels come from files. They may not break a line or send commands to a terminal."""
-    return text if text.isprintable() else _CONTROLS.sub(" ", text)
+from dlmarks.errors import printable as printable
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ..ceilings import measure_ceilings
 from ..channel import Channel
 from ..host import loaded_libraries
 from ..messages import Answer, MeasuringJob, Samples
+from ..other_load import job_meter
 from ..precision import confirm_products
 from ..timing import Timer
 from ..verification import Verification
@@ -88,7 +89,7 @@ def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Option
 def _time(
     adapter: Adapter, call: Callable[[], Outputs], warmup_s: float, budget_s: float
 ) -> Samples:
-    timer = Timer(call, adapter.wait, agree=adapter.slowest)
+    timer = Timer(call, adapter.wait, agree=adapter.slowest, meter=job_meter())
     samples = timer.measure(warmup_s, budget_s)
     assert timer.last is not None
     if not math.isfinite(float(adapter.to_host(timer.last.loss))):

@@ -11,6 +11,7 @@ from ..channel import Channel
 from ..host import loaded_libraries
 from ..messages import FrameworkJob
 from ..nvidia.identity import confirm_gpu
+from ..other_load import job_meter
 from ..seeded import Array
 from ..timing import Timer
 
@@ -56,7 +57,7 @@ def run(job: TransferJob, channel: Channel) -> None:
         channel.send(status="unsupported", reason=str(refusal))
         return
     channel.send(phase="verifying", libraries=dict(loaded_libraries(), framework=copier.version()))
-    timer = Timer(copier.copy, lambda copied: None)
+    timer = Timer(copier.copy, lambda copied: None, meter=job_meter())
     first_ms = 1e3 * timer.block(1)
     if np.array_equal(copier.read(timer.last), payload):
         channel.send(phase="timing", first_step_ms=first_ms)
