@@ -12,7 +12,6 @@ from dlmarks.progress import count_of
 from dlmarks.report.analysis.differences import differences, disturbances_of
 from dlmarks.report.analysis.fleet import least_reading
 from dlmarks.report.cells.cell import Cell, FleetNode, Source
-from dlmarks.results.records import LOADED
 
 Outcome = Literal["PASS", "FAIL", "NOT RUN"]
 
@@ -128,9 +127,7 @@ def _case(cell: Cell) -> Case:
 
 def _reference_cells(reference: Source) -> dict[Case, list[Cell]]:
     """Each case's on all hosts, fastest first. A GPU's CPU baseline is not what is accepted."""
-    cells = [
-        c for c in reference.cells if _is_timing(c) and not (c.setting.label or "").endswith(LOADED)
-    ]
+    cells = [c for c in reference.cells if _is_timing(c) and not c.setting.is_loaded]
     judged = [cell for cell in cells if cell.setting.device != CPU] or cells
     found: dict[Case, list[Cell]] = {}
     for cell in sorted(judged, key=lambda cell: cell.ms.value if cell.ms else 0):
