@@ -106,6 +106,12 @@ def test_counts_and_prices_are_no_networks_and_a_rate_of_zero_no_result(report):
     assert "columns not used: watt, price" in found["notes"][0]
 
 
+def test_a_total_beside_networks_is_not_their_time(report):
+    found = report("gpu,framework,AlexNet (ms),VGG-A (ms),Total (ms)\nt4,jax,5,7,12\n")
+    assert rows(found, "network", "ms") == [("alexnet", 5), ("vgg-a", 7)]
+    assert "columns not used: Total (ms)" in found["notes"][0]
+
+
 def test_a_last_s_in_a_networks_name_is_no_unit(report):
     found = report("gpu,effnet_v2_s\nt4,100\n", "--unit=per-second", framework="jax", batch=8)
     assert rows(found, "network", "ms") == [("effnet_v2_s", 80)]

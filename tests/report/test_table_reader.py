@@ -85,6 +85,12 @@ SAVED_AS = {
     "missing": CLEAN
     + "".join(f"k80,f{i},vgg-a,64,{x}\n" for i, x in enumerate(["", "-", "N/A", "OOM"])),
     "wide": "device,framework,GoogLeNet,VGG (ver.a)\np100,caffe,1187,71.5\nrésumé,jax,,9\n",
+    "wide with remarks and a total": "lab,device,framework,GoogLeNet,VGG-A,Remarks\n"
+    "a,p100,caffe,1187,71.5,checked\nb,résumé,jax,,9,\nTotal,,,1187,80.5,\n",
+    "full-width digits": CLEAN.replace("71.5", "\uff17\uff11\uff0e\uff15"),
+    "Markdown with CR": CLEAN.replace(",", "|")
+    .replace("ms\n", "ms\n-|-|-|-|-\n")
+    .replace("\n", "\r"),
     "wide with batches and a mean": "device;framework;GoogLeNet (128);VGG-A [64] (ms)\n"
     "p100;caffe;1187;71,5\np100;Geometric mean;1187;71,5\nrésumé;jax;n/a;9\n",
 }

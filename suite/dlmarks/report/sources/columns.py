@@ -9,8 +9,9 @@ from dlmarks.catalog.lookup import shipped_networks
 from dlmarks.report.cells.cell import Setting, Software
 from dlmarks.report.cells.conditions import Readings
 from dlmarks.report.cells.extras import Extras
+from dlmarks.report.sources.delimited import Delimited
 from dlmarks.report.sources.hints import NO_HINTS, Hints
-from dlmarks.report.sources.words import PRECISIONS, STEPS, squeezed, unit_in_heading
+from dlmarks.report.sources.words import OUT_OF_MEMORY, PRECISIONS, STEPS, squeezed, unit_in_heading
 
 TIMES = (
     "ms",
@@ -148,21 +149,25 @@ def is_known(network: str | None) -> bool:
     return squeezed(network or "") in known_networks()
 
 
-def read_header(header: list[str], hints: Hints) -> Columns:
+def read_header(table: Delimited, hints: Hints) -> Columns:
     """Raises ValueError with the cause."""
-    found = _fields_in(header)
+    header, found = table.header, _fields_in(table.header)
     named = [index for index, cell in enumerate(header) if squeezed(cell)]
-    if "ms" in found:
-        results = [ResultColumn(found.pop("ms"), unit="ms")]
-    else:
+    total = found.pop("ms", None)
+    if total is None:
         # With no total beside it, this is a result of its own.
         found.pop("forward_ms", None)
-        others = [_result_column(i, header[i]) for i in named if i not in found.values()]
+    others = [_result_column(i, header[i]) for i in named if i not in (total, *found.values())]
+    networks = [column for column in others if column.network]
+    if total is None:
         results = _one_for_each_step([column for column in others if not column.network], others)
-        # `model` names the network, unless it is the model of the device beside it.
-        is_long = results or "network" in found or ("model" in found and "device" not in found)
-        if not is_long:
-            results = [c for c in others if not (hints != NO_HINTS and _is_no_network(c))]
+    else:
+        results = [ResultColumn(total, unit="ms")]
+    # `model` names the network, unless it is the model of the device beside it.
+    has_names = "network" in found or ("model" in found and (results or "device" not in found))
+    has_networks = any(column.batch or is_known(column.network) for column in networks)
+    if not has_names and (has_networks or not results):
+        results = [column for column in networks if not _is_no_network(column, table, hints)]
     is_wide = any(column.network for column in results)
     if "model" in found and not (is_wide or "network" in found or "network" in hints.fields):
         found["network"] = found.pop("model")
@@ -175,8 +180,13 @@ def read_header(header: list[str], hints: Hints) -> Columns:
     )
 
 
-def _is_no_network(column: ResultColumn) -> bool:
-    return not column.batch and bool(_NO_NETWORKS.search(column.network or ""))
+def _is_no_network(column: ResultColumn, table: Delimited, hints: Hints) -> bool:
+    if column.batch or is_known(column.network):
+        return False
+    cells = (row[column.index] for _, row in table.rows if column.index < len(row))
+    if not any(cell[:1].isdigit() or cell.lower() in OUT_OF_MEMORY for cell in cells):
+        return True
+    return hints != NO_HINTS and bool(_NO_NETWORKS.search(column.network or ""))
 
 
 def _fields_in(header: list[str]) -> dict[str, int]:

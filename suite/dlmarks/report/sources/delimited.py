@@ -16,7 +16,7 @@ _DELIMITERS = ",;\t|"
 # Given a free choice, a detector misreads short files.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932")
 # The line under the header of a Markdown table.
-_RULE = re.compile(r"^(?=[^|\n]*\|)(?=[^-\n]*-)[-|: \t]+\r?$", re.MULTILINE)
+_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 
 Row = tuple[int, list[str]]
 Score = Callable[[list[str]], tuple[int, int]]
@@ -37,7 +37,8 @@ class Delimited:
 
 def read_delimited(path: Path, header_score: Score) -> Delimited:
     text, encoding = _read_text(path)
-    table = _markdown_table(text, path) if _RULE.search(text[:1_000_000]) else None
+    has_rule = any(map(_RULE.fullmatch, text[:1_000_000].splitlines()))
+    table = _markdown_table(text, path) if has_rule else None
     code_page = None if text.isascii() or encoding.lower().startswith("utf") else encoding
     return replace(table or _csv_table(text, path, header_score), code_page=code_page)
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 # Outside these, a value is a mistake, and products of such values could overflow.
 _SMALLEST, _LARGEST = 1e-9, 1e15
 _LOCALES = {".": "en", ",": "de"}
+# A typographic minus, and the full-width forms of East Asian keyboards.
+_PLAIN = {0x2212: ord("-")} | {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 # Babel also takes inf, nan and 1_5.
 _NUMERAL = re.compile(r"[+-]?[.,]?\d[\d.,eE+-]*", re.ASCII)
@@ -85,7 +87,7 @@ def _readings(text: str) -> dict[str, float]:
 def _reading(text: str, mark: str) -> float | None:
     from babel.numbers import parse_decimal
 
-    text = _SPACED_THOUSANDS.sub("", text).replace("\u2212", "-")
+    text = _SPACED_THOUSANDS.sub("", text).translate(_PLAIN)
     if not _NUMERAL.fullmatch(text):
         return None
     # Babel refuses +1,187 and, as a spreadsheet may show it, 1,187. with no decimals.

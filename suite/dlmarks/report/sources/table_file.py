@@ -34,7 +34,6 @@ from dlmarks.results.records import TIMED, Status
 from dlmarks.spreadsheet import unguarded
 
 _NO_RESULT = {"", "-", "--", "\u2013", "\u2014", "n/a", "n.a.", "na", "#n/a", "nan", "none", "null"}
-_OUT_OF_MEMORY = {"oom", "out of memory", "out-of-memory"}
 _SUMMARY_ROWS = {"geometricmean", "geometricaverage", "geomean", "mean", "average", "total"}
 _STATUSES: dict[str, Status] = {status: status for status in get_args(Status)}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -53,7 +52,7 @@ class _TableReader:
         self._path = path
         self._table = table
         try:
-            self._columns = columns.read_header(table.header, hints)
+            self._columns = columns.read_header(table, hints)
         except ValueError as error:
             raise DlmarksError(f"{path}:{table.header_line}: {error}") from None
         # Tables may be joined where each row says what it is of.
@@ -167,7 +166,7 @@ class _TableReader:
         given = {name: unguarded(row[i]) for name, i in self._columns.fields.items() if row[i]}
         if not self._is_export:
             given = {k: v for k, v in given.items() if k != "run" and v.lower() not in _NO_RESULT}
-        if words.squeezed(given.get("framework") or given.get("device", "")) in _SUMMARY_ROWS:
+        if words.squeezed(given.get("framework") or given.get("device") or row[0]) in _SUMMARY_ROWS:
             self._remarks["a summary row was passed over"].append(line)
             return
         # Others use `mode` for the step.
@@ -253,7 +252,7 @@ class _TableReader:
 
     def _status(self, given: Fields) -> Status | None:
         time = given.get("ms", "").lower()
-        if time in _OUT_OF_MEMORY:
+        if time in words.OUT_OF_MEMORY:
             return "out-of-memory"
         has_time = time not in _NO_RESULT
         if "status" not in given:
@@ -296,7 +295,7 @@ class _TableReader:
 
     def _spelling(self, name: str) -> str:
         """One card's names are one name, spelt as it first was."""
-        plain = _folded(name) if _folded(name) in self._catalogued else name
+        plain = _folded(name) if _folded(name) in self._catalogued else name.replace("\xa0", " ")
         return self._spellings.setdefault(name if self._is_export else device_key(name), plain)
 
 

@@ -50,8 +50,9 @@ def require_complete(path: Path, table: Delimited, found: Columns, hints: Hints)
             for name in missing
             if "did you" in suggestion(heading, [name]) and heading[0].lower() == name[0]
         )
+        listed = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
         raise DlmarksError(
-            f"{where}: the table does not give the {' or the '.join(missing)}",
+            f"{where}: the table does not give the {listed}",
             cause=next(near, None),
             fix=f"give {' '.join(flags)}",
         )

@@ -1,4 +1,4 @@
-"""The words that published tables use for units, precisions and steps."""
+"""The words that published tables use for units, precisions, steps and failures."""
 
 import re
 from functools import lru_cache
@@ -19,6 +19,7 @@ _UNIT = "|".join(f"({pattern})" for pattern in _UNITS.values())
 _AS_A_WORD = re.compile(rf"(?<![^\s_(\[,])(?<!per[ _])(?:{_UNIT})(?![^\s_)\],.])(?![ _]per)", re.I)
 _AFTER_A_NUMBER = re.compile(rf"(?<=[\d.,])\s?(?:{_UNIT})$", re.I)
 
+OUT_OF_MEMORY = {"oom", "out of memory", "out-of-memory"}
 PRECISIONS = {
     word: name
     for name, words in {
