@@ -36,6 +36,23 @@ def test_a_study_has_the_same_limits(cli, tmp_path, line, message):
     assert message in cli("plan", "--study", "s.yaml", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("start", "layer", "message"),
+    [
+        ("batch: 99999999999\ninput: [4]", "", "n.yaml:1: batch"),
+        ("input: [10]", "{type: dense, units: 99999999999},", "10,000,000,000 parameters"),
+        (
+            "input: [1, 99999, 99999]",
+            "{type: max-pool, kernel: 99999, stride: 1}, {type: flatten},",
+            "2,147,483,648 values",
+        ),
+    ],
+)
+def test_a_network_has_limits_too(cli, tmp_path, start, layer, message):
+    (tmp_path / "n.yaml").write_text(f"{start}\nlayers: [{layer} {{type: dense, units: 2}}]")
+    assert message in cli("plan", "--network", "n.yaml", status=2).err
+
+
 def test_all_stacks_of_a_frameworks_version_are_rendered(cli):
     options = ("render", "--all", "--base", "debian:12", "--out", "out", "--framework")
     names = cli(*options, "tensorflow=1").out.split()

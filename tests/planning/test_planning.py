@@ -135,7 +135,7 @@ def test_options_repeat_and_duplicates_count_once():
         (["--format", "jsno"], "did you mean 'json'"),
         (["--framwork", "jax"], "--framework"),
         (["--batch", "0"], "--batch"),
-        (["--threads", "99999"], "more than the"),
+        (["--threads", "4000"], "more than the"),
         (["--driver", "new"], "not a driver version"),
         (["--cuda", "twelve"], "not a CUDA version"),
         (["--cudnn", "9.x"], "not a cuDNN version"),

@@ -2,17 +2,20 @@
 
 import json
 import os
+import signal
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from dlmarks.cli.main import invoke
+from dlmarks.hardware.machine import detect_machine
 from dlmarks.launching.worker_process import Outcome
 from dlmarks.results.records import OtherLoad
 from dlmarks.running.attempts import Attempts
-from dlmarks.worker.other_load import Counters, others_seconds
-from support import DATA, cells_of, dlmarks
+from dlmarks.worker.other_load import Counters, LoadMeter, others_seconds
+from support import DATA, cells_of, dlmarks, run
 
 
 @pytest.mark.parametrize(
@@ -60,8 +63,8 @@ def busy_loop(cpu):
             process.kill()
 
 
-def loads(run):
-    records = (json.loads(path.read_text()) for path in run.glob("cases/*/*.json"))
+def loads(folder):
+    records = (json.loads(path.read_text()) for path in folder.glob("cases/*/*.json"))
     return [OtherLoad(**record["step"]["other_load"]) for record in records]
 
 
@@ -79,13 +82,27 @@ def test_a_busy_loop_on_its_core_flags_a_case_in_every_runtime(runtime, tmp_path
 @pytest.mark.frameworks
 @pytest.mark.system
 @pytest.mark.alone
-def test_its_own_ranks_and_a_loop_on_another_core_do_not_flag_a_case(tmp_path):
+def test_its_own_ranks_do_not_flag_a_case(tmp_path):
     options = (*study(tmp_path), "--runtime", "native", "--framework", "pytorch", "--threads", 1)
-    dlmarks("run", *options, "--ranks", 2, "--out", tmp_path / "ranks")
-    with busy_loop(sorted(os.sched_getaffinity(0))[1]):
-        dlmarks("run", *options, "--out", tmp_path / "apart")
-    found = [*loads(tmp_path / "ranks"), *loads(tmp_path / "apart")]
-    assert [load.is_disturbing for load in found] == [False, False], found
+    dlmarks("run", *options, "--ranks", 2, "--out", tmp_path / "run")
+    (load,) = loads(tmp_path / "run")
+    assert not load.is_disturbing
+
+
+@pytest.mark.system
+@pytest.mark.alone
+def test_neither_a_child_nor_a_loop_on_another_core_counts():
+    first, *rest = detect_machine().cpu.allowed[: detect_machine().cpu.allowed_cores]
+    meter = LoadMeter([first], on_gpu=False)
+    with ExitStack() as loops:
+        loops.enter_context(busy_loop(first))
+        for cpu in rest[:1]:
+            # The shell ends at once, so the loop is no descendant of this process.
+            orphan = f"taskset -c {cpu} timeout 60 sh -c 'while :; do :; done' >&- 2>&- & echo $!"
+            loops.callback(os.kill, int(run(["sh", "-c", orphan]).stdout), signal.SIGTERM)
+        meter.start()
+        time.sleep(2)
+        assert not OtherLoad(**meter.stop()).is_disturbing
 
 
 @pytest.mark.frameworks

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dlmarks.catalog.limits import MOST_PARAMETERS, MOST_VALUES
 from dlmarks.catalog.network import NetworkFile, Training
 from dlmarks.catalog.resolver import Resolver
 from dlmarks.catalog.shapes import Node, Shape, macs_of
@@ -91,11 +92,21 @@ def load_network(path: Path) -> Network:
             ["layers", len(spec.layers) - 1],
             "the last layer must be dense, with one unit for each of two or more classes",
         )
+    _require_limits(file, layers)
     training = spec.training.model_copy(update={"l2": _l2_factors(file, spec.training, layers)})
     title = spec.title or spec.name
     return Network(
         spec.name, title, spec.batch, path, spec.input, classes, layers, spec.aliases, training
     )
+
+
+def _require_limits(file: YamlFile, layers: Sequence[Node]) -> None:
+    if sum(math.prod(weight["shape"]) for weight in _weights(layers)) > MOST_PARAMETERS:
+        raise file.error(["layers"], f"a network can have at most {MOST_PARAMETERS:,} parameters")
+    for node in walk(layers):
+        if max(math.prod(node["input"]), math.prod(node["output"])) > MOST_VALUES:
+            problem = f"layer '{node['name']}': a sample can have at most {MOST_VALUES:,} values"
+            raise file.error(["layers"], problem)
 
 
 def _weights(layers: Sequence[Node]) -> Iterator[Node]:

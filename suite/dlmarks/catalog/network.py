@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from dlmarks.catalog.layers import Fraction, Layers
+from dlmarks.catalog.limits import Batch
 from dlmarks.catalog.yaml_file import Count, Name, Schema
 
 
@@ -62,7 +63,7 @@ class NetworkFile(Schema):
     aliases: tuple[str, ...] = ()
     source: str | None = None
     input: Annotated[tuple[Count, ...], Field(min_length=1)]
-    batch: Count
+    batch: Batch
     loss: Literal["softmax-cross-entropy"] = "softmax-cross-entropy"
     training: Training = Training()
     layers: Layers

@@ -42,9 +42,7 @@ class Resolver:
                 # Frameworks flatten in different orders, which only a dense kernel makes up for.
                 is_unordered = layer.type == "flatten" or (is_unordered and layer.type == "dropout")
                 if is_unordered and not (current and current.layer.type in ("dense", "dropout")):
-                    raise Misfit(
-                        "a dense layer must follow a flatten layer, with only dropout between"
-                    )
+                    raise Misfit("a dense layer must follow it, with at most dropout between")
             except Misfit as misfit:
                 raise self._file.error(where, f"layer '{name}': {misfit}") from None
             nodes.append({"name": name, "type": layer.type, "input": shape, **node})

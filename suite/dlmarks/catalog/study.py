@@ -15,7 +15,6 @@ from dlmarks.dimensions import Dimension, Feed, Step
 # In a sweep over threads, one for each usable core.
 ALL_THREADS = 0
 
-_Batch = Annotated[Count, Field(le=limits.LARGEST_BATCH)]
 _Processes = Annotated[Count, Field(le=limits.MOST_REPEATS)]
 _Seconds = Annotated[PositiveFloat, Field(le=limits.LONGEST_S)]
 _WarmupSeconds = Annotated[NonNegativeFloat, Field(le=limits.LONGEST_S)]
@@ -60,7 +59,7 @@ class WholeTraining(Schema):
 class Workload(Schema):
     network: str
     # Left out, the network's own batch is used.
-    batches: tuple[_Batch, ...] = ()
+    batches: tuple[limits.Batch, ...] = ()
     training: WholeTraining | None = None
     # Its place on a curve through several networks, such as {depth: 15}.
     curve: Annotated[dict[Name, PositiveFloat], Field(max_length=1)] = Field(default_factory=dict)
@@ -80,7 +79,9 @@ class Timing(Schema):
 
 
 class Quick(Timing):
-    batch: Annotated[tuple[_Batch, ...], _one_or_more(_Batch), Field(min_length=1)] = (4,)
+    batch: Annotated[tuple[limits.Batch, ...], _one_or_more(limits.Batch), Field(min_length=1)] = (
+        4,
+    )
     # In place of the study's.
     threads: tuple[_Threads, ...] | None = None
     processes: _Processes = 1
