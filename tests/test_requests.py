@@ -40,9 +40,13 @@ def test_a_study_has_the_same_limits(cli, tmp_path, line, message):
     ("start", "layer", "message"),
     [
         ("batch: 99999999999\ninput: [4]", "", "n.yaml:1: batch"),
-        ("input: [10]", "{type: dense, units: 99999999999},", "10,000,000,000 parameters"),
         (
-            "input: [1, 99999, 99999]",
+            "batch: 1\ninput: [10]",
+            "{type: dense, units: 99999999999},",
+            "10,000,000,000 parameters",
+        ),
+        (
+            "batch: 1\ninput: [1, 99999, 99999]",
             "{type: max-pool, kernel: 99999, stride: 1}, {type: flatten},",
             "2,147,483,648 values",
         ),
@@ -51,6 +55,18 @@ def test_a_study_has_the_same_limits(cli, tmp_path, line, message):
 def test_a_network_has_limits_too(cli, tmp_path, start, layer, message):
     (tmp_path / "n.yaml").write_text(f"{start}\nlayers: [{layer} {{type: dense, units: 2}}]")
     assert message in cli("plan", "--network", "n.yaml", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("title:\u00a0mine\nframeworks: [jax]", "line 1 has a no-break space"),
+        ("```yaml\ntitle: mine\n```", "remove the lines with ```"),
+    ],
+)
+def test_what_pasting_leaves_in_a_file_is_named(cli, tmp_path, text, fix):
+    (tmp_path / "s.yaml").write_text(text)
+    assert fix in cli("plan", "--study", "s.yaml", status=2).err
 
 
 def test_all_stacks_of_a_frameworks_version_are_rendered(cli):

@@ -63,6 +63,17 @@ def busy_loop(cpu):
             process.kill()
 
 
+@contextmanager
+def orphaned_loop(cpu):
+    """Its shell ends at once, so it is no descendant of this process."""
+    orphan = f"taskset -c {cpu} timeout 60 sh -c 'while :; do :; done' >&- 2>&- & echo $!"
+    loop = int(run(["sh", "-c", orphan]).stdout)
+    try:
+        yield
+    finally:
+        os.kill(loop, signal.SIGTERM)
+
+
 def loads(folder):
     records = (json.loads(path.read_text()) for path in folder.glob("cases/*/*.json"))
     return [OtherLoad(**record["step"]["other_load"]) for record in records]
@@ -97,12 +108,30 @@ def test_neither_a_child_nor_a_loop_on_another_core_counts():
     with ExitStack() as loops:
         loops.enter_context(busy_loop(first))
         for cpu in rest[:1]:
-            # The shell ends at once, so the loop is no descendant of this process.
-            orphan = f"taskset -c {cpu} timeout 60 sh -c 'while :; do :; done' >&- 2>&- & echo $!"
-            loops.callback(os.kill, int(run(["sh", "-c", orphan]).stdout), signal.SIGTERM)
+            loops.enter_context(orphaned_loop(cpu))
         meter.start()
         time.sleep(2)
         assert not OtherLoad(**meter.stop()).is_disturbing
+
+
+@pytest.mark.system
+@pytest.mark.alone
+def test_a_gpus_case_counts_a_loop_only_while_it_waits_for_the_core():
+    allowed = os.sched_getaffinity(0)
+    core = min(allowed)
+    meter = LoadMeter([core], on_gpu=True)
+    with orphaned_loop(core), ExitStack() as undoing:
+        undoing.callback(os.sched_setaffinity, 0, allowed)
+        os.sched_setaffinity(0, [core])
+        meter.start()
+        time.sleep(2)
+        asleep = OtherLoad(**meter.stop())
+        meter.start()
+        until = time.monotonic() + 2
+        while time.monotonic() < until:
+            pass
+        competing = OtherLoad(**meter.stop())
+    assert (asleep.is_disturbing, competing.is_disturbing) == (False, True)
 
 
 @pytest.mark.frameworks

@@ -50,7 +50,7 @@ class YamlFile:
         try:
             root = yaml.compose(content, Loader=loader)
         except yaml.MarkedYAMLError as error:
-            raise _syntax_error(path, error) from error
+            raise _syntax_error(path, error, content) from error
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise DlmarksError(
@@ -142,12 +142,19 @@ class YamlFile:
         return self.error(location, problem, fix)
 
 
-def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> DlmarksError:
+def _syntax_error(path: Path, error: yaml.MarkedYAMLError, content: bytes) -> DlmarksError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = error.context
     if cause and error.context_mark:
         cause += f" that starts on line {error.context_mark.line + 1}"
-    fix = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else None
+    fix = None
+    before, no_break_space, _ = content.partition(":\N{NO-BREAK SPACE}".encode())
+    if "'\\t'" in str(error.problem):
+        fix = "indent with spaces, not tabs"
+    elif "'`'" in str(error.problem):
+        fix = "remove the lines with ``` that came from Markdown, or put the value in quotes"
+    elif no_break_space:
+        fix = f"line {len(before.splitlines())} has a no-break space; type a plain one there"
     return DlmarksError(f"{path}:{line}: broken YAML: {error.problem}", cause=cause, fix=fix)
 
 
