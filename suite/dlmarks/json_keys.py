@@ -126,6 +126,7 @@ def of_extras(extras: "Extras") -> Fields:
         "layers_hash": extras.layers_hash,
         "optimiser": extras.optimiser,
         "convolutions": extras.convolutions,
+        "kernels": extras.kernels,
     }
 
 

@@ -33,6 +33,16 @@ def test_a_cause_is_given_only_where_it_applies(folder):
         assert "Likely cause: XLA" in api.render(api.load_report(run), output_format)
 
 
+def test_ynnpack_is_not_blamed_where_it_ran_no_convolution(folder):
+    step = {"warmup_steps": 1, "steps_per_block": 1, "samples_ms": [40]}
+    slow = {"step": step, "options": {"kernels": "YNNPACK for products"}}
+    request = {"gpus": ("cpu",), "networks": ("alexnet",), "frameworks": ("jax", "pytorch")}
+    run = write_plan(folder, lambda case: slow if case.stack.framework == "jax" else 10, **request)
+    assert [(c["lag"], c["lag_cause"]) for c in cells_of(run) if c["lag"]] == [
+        (pytest.approx(4), None)
+    ]
+
+
 def test_the_best_against_the_best_stands_beside_the_matched_speedup(folder):
     times = TIMES | {("cpu", "jax 0.12", "vgg-a"): [500] * 3}
     alexnet, vgg = api.report_document(api.load_report(write_run(folder, times)))["speedups"]

@@ -9,6 +9,7 @@ from dlmarks.report.analysis.differences import disturbances_of
 from dlmarks.report.cells.cell import Cell
 
 LAG_LIMIT = 3
+_YNNPACK_CONVOLUTIONS = (None, "YNNPACK fusions", "YNNPACK layer by layer")
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,10 @@ def _cause(cell: Cell) -> str | None:
             "on CPUs with AVX-512, oneDNN picks its unoptimised reference kernel for the first "
             "convolution's weight gradient"
         )
+    used_ynnpack = cell.extras.convolutions and cell.extras.kernels in _YNNPACK_CONVOLUTIONS
     # The oldest JAX in which this was seen.
-    if _is(cell, "jax", (0, 12)) and cell.extras.convolutions and setting.mode != "tuned":
-        return (
-            "XLA runs convolutions on a CPU through its YNNPACK fusions, which --tuned tries "
-            "turning off"
-        )
+    if _is(cell, "jax", (0, 12)) and used_ynnpack:
+        return "XLA ran its convolutions through YNNPACK, which a new run avoids by default"
     return None
 
 

@@ -50,6 +50,8 @@ class Extras:
     layers_hash: str | None = None
     optimiser: str | None = None
     convolutions: int | None = None
+    # Those that XLA used on a CPU. Runs that do not say left the choice to XLA.
+    kernels: str | None = None
 
 
 NO_EXTRAS = Extras()
@@ -102,6 +104,7 @@ def settings_of(records: Sequence[Record]) -> dict[str, Any]:
     return {
         "extra_work": "; ".join(first.extra_work) or None,
         "layout": first.provenance.layout or None,
+        "kernels": first.options.get("kernels"),
         "tuned_precision": chosen.precision if chosen else None,
         "tuned_settings": _described(chosen) if chosen else None,
         "compile_s": _compile_seconds(r for r in records if r.had_cache is False),
