@@ -46,7 +46,8 @@ is_up() {
 }
 
 await() {
-    for _ in $(seq 120); do
+    local deadline=$((SECONDS + 60))
+    while ((SECONDS < deadline)); do
         "$@" >/dev/null 2>&1 && return
         sleep 0.5
     done
