@@ -174,6 +174,7 @@ def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> di
         "nodes": ", ".join(origin.hosts),
         "engine": origin.engine,
         "base image": origin.base,
+        "base digest": origin.base_digest,
         "image id": origin.image_id and origin.image_id.removeprefix("sha256:")[:12],
         "lock hash": origin.lock_hash and origin.lock_hash[:12],
         "worker hash": origin.worker_hash[:12],
