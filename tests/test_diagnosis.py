@@ -11,6 +11,7 @@ MESSAGES = {
         "libstdc++.so.6: version `GLIBCXX_3.4.32' not found",
     ],
     "fakeroot-command": ["fakeroot: error while starting the `faked' daemon."],
+    "nvccli-setuid": ["FATAL: nvidia-container-cli not allowed in setuid mode"],
     "no-subuid": [
         "could not use fakeroot: could not open /etc/subuid",
         "potentially insufficient UIDs or GIDs available in user namespace",
@@ -142,5 +143,5 @@ def test_an_engines_failure_is_explained_and_still_quoted(tmp_path):
     output = Output()
     output.write(b"FATAL: could not use fakeroot: could not open /etc/subuid\n")
     error = output.failure("building failed", tmp_path / "log")
-    assert "use Apptainer" in error.fix
+    assert "let dlmarks build" in error.fix
     assert error.cause.endswith("could not open /etc/subuid")

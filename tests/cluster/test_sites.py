@@ -100,6 +100,7 @@ def test_a_card_that_is_absent_or_in_doubt_is_refused_with_the_types(submit, lay
 def test_doubt_about_the_card_is_said(submit):
     assert "The job checks it" in submit("whole-nodes", "a100").err
     assert "The job checks it" in submit("untyped", "a100-80gb").err
+    assert "a100l (feature 80gb), which may be" in submit("sizes", "NVIDIA A100-SXM4-80GB").err
     assert "--gpu a100-80gb" in submit("features", "a100").err
     assert "Slurm" not in submit("untyped", "v100").err + submit("sizes", "a100-80gb").err
 

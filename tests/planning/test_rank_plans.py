@@ -112,7 +112,7 @@ def test_engines_pass_every_gpu_and_only_several_nodes_get_the_network(monkeypat
     image, launch = Image(find_stack("jax-0.12-cpu"), "tag"), Launch([], Path("/s"), {}, "A,B")
     (request,) = container_options(image, launch, rootless=False)["device_requests"]
     assert request["DeviceIDs"] == ["A", "B"]
-    listed = [cdi.Specification(Path(), ("A", "B"), ())]
+    listed = [cdi.Specification(Path(), ("A", "B"), (), "0.5.0")]
     monkeypatch.setattr(cdi, "read_specifications", lambda: listed)
     arguments = run_arguments(image, launch, rootless=False, device=cdi_devices(launch))
     assert {f"--device={CDI_KIND}={name}" for name in "AB"} <= set(arguments)

@@ -30,10 +30,17 @@ def job(framework, network, **options):
     return job_for(cpu_stack(framework), NETWORKS[network], references()[network], **options)
 
 
+def of_biases_alone(job):
+    """Where a CPU emulates bf16, a kernel's gradient has the larger error, and would hide theirs."""
+    gradients = job["expected"]["gradients"]
+    job["expected"]["gradients"] = {n: g for n, g in gradients.items() if n.endswith(".bias")}
+    return job
+
+
 @cache
 def answers(framework):
     jobs = {f"{n} {p}": job(framework, n, precision=p) for n, p in MIXED}
-    jobs["long sums"] = job(framework, "broad", precision="bf16", batch=64)
+    jobs["long sums"] = of_biases_alone(job(framework, "broad", precision="bf16", batch=64))
     jobs["ignored"] = job(framework, "tiny", precision="bf16", fault="precision_ignored")
     jobs["lowered"] = job(framework, "tiny", fault="precision_lowered", step="forward")
     jobs["no tf32"] = job(framework, "tiny", precision="tf32", step="forward")
@@ -157,17 +164,35 @@ def test_compiled_bf16_verifies_in_containers_and_keeps_its_cache(docker, folder
         assert cells[0]["share_of_ceiling"] == pytest.approx(cells[0]["tflops"] / ceiling)
 
 
+@pytest.mark.parametrize(
+    ("framework", "options", "blas"),
+    [
+        ("jax", {"kernels": "YNNPACK for products"}, "ynnpack"),
+        ("jax", {"kernels": "Eigen"}, "eigen"),
+        ("tensorflow", {"library": "oneDNN up to AVX2"}, "onednn"),
+        ("tensorflow", {"library": "Eigen"}, "eigen"),
+    ],
+)
+def test_a_cpu_switch_changes_the_library_that_computes(framework, options, blas):
+    # A process reads them once, so each has its own.
+    answer = run_jobs(cpu_stack(framework), {"": job(framework, "tiny", options=options)})[""]
+    assert answer["status"] == "verified", answer["reason"]
+    assert answer["libraries"]["blas"] == blas
+
+
 def test_a_tuned_case_searches_once_and_times_what_it_chose(folder):
     options = ("--framework", "jax", "--tuned", "--repeats", 2, "--out", folder)
     done = dlmarks("run", *BRIEF, "--runtime", "native", *options)
     first, second = (json.loads(p.read_text()) for p in sorted(folder.glob("cases/*/*.json")))
     trials = first["tuning"]["trials"]
-    assert [trial["settings"]["precision"] for trial in trials] == ["fp32", "bf16"]
+    assert [trial["settings"]["precision"] for trial in trials[:2]] == ["fp32", "bf16"]
+    assert "Eigen" in [trial["settings"]["options"]["kernels"] for trial in trials[2:]]
+    assert {trial["status"] for trial in trials} == {"verified"}
     assert second["tuning"] == {"chosen": first["tuning"]["chosen"], "trials": []}
     (cell,) = cells_of(folder)
     assert (cell["status"], cell["mode"], cell["precision"]) == ("verified", "tuned", "any")
     assert set(second["verification"]["products"].values()) == {cell["tuned_precision"]}
-    assert f"{cell['tuned_precision']}, standard." in done.stdout
+    assert f"{cell['tuned_precision']}, standard" in done.stdout
     assert "--tuned" in cell["rerun"]
 
 

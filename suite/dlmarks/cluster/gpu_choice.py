@@ -148,10 +148,13 @@ def _separating_features(chosen: Sequence[Offer], rivals: Sequence[Offer]) -> tu
 def _doubt(name: str, reached: Sequence[Offer]) -> str | None:
     wanted = gpu_named(name)
     cards = {offer.card.variants for offer in reached if offer.card}
-    if not all(offer.may_be(name) for offer in reached) or (
-        wanted and not all(card <= wanted.variants for card in cards)
-    ):
+    if not all(offer.may_be(name) for offer in reached):
         return _unknown_until_started(name)
+    if wanted and not all(card <= wanted.variants for card in cards):
+        return (
+            f"Slurm lists {_listed(reached)}, which may be the {name} or another model of that "
+            "card. The job checks it, and stops if it is another."
+        )
     if wanted and len(cards) > 1:
         return (
             f"The nodes have several models of the {name}, and a job may get any: "
