@@ -31,7 +31,7 @@ def job(framework, network, **options):
 
 
 def of_biases_alone(job):
-    """Where a CPU emulates bf16, a kernel's gradient has the larger error, and would hide theirs."""
+    """Where a CPU emulates bf16, the larger error of a kernel would hide theirs."""
     gradients = job["expected"]["gradients"]
     job["expected"]["gradients"] = {n: g for n, g in gradients.items() if n.endswith(".bias")}
     return job

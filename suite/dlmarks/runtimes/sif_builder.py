@@ -108,7 +108,9 @@ class SifBuilder:
             "root.squashfs": [_PARTITION, *_SYSTEM_SQUASHFS, processor],
         }
         if not (
-            self._tool([mksquashfs, "root", "root.squashfs", *_PACKING])
+            # Root owns the packed files, so after a umask of 077 no user could read them.
+            self._tool(["chmod", "-R", "a+rX", "root"])
+            and self._tool([mksquashfs, "root", "root.squashfs", *_PACKING])
             and self._engine("sif", "new", "image.sif")
             and all(self._engine("sif", "add", *how, "image.sif", f) for f, how in parts.items())
         ):
