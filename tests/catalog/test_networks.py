@@ -122,3 +122,23 @@ def test_a_misfit_is_given_its_line_and_layer(tmp_path, name, old, new, line, me
         load_network(path)
     assert message in str(raised.value)
     assert str(raised.value).startswith(f"{path}:{line}: ")
+
+
+def test_the_formats_own_words_may_have_capitals(tmp_path):
+    text = """
+input: [3, 8, 8]
+batch: 2
+training: {optimiser: {type: Momentum, momentum: 0.5}}
+layers:
+  - type: Concat
+    branches:
+      - [{type: CONV, channels: 2, kernel: 1, activation: ReLU}]
+      - [{type: conv, channels: 2, kernel: 1}]
+  - {type: Flatten}
+  - {type: dense, units: 4, activation: None}
+"""
+    (tmp_path / "typed.yaml").write_text(text)
+    (tmp_path / "clean.yaml").write_text(text.lower())
+    typed, clean = (load_network(tmp_path / f"{name}.yaml") for name in ("typed", "clean"))
+    assert typed.layers[0]["type"] == "concat"
+    assert typed.fingerprint() == clean.fingerprint()

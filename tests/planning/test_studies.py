@@ -179,6 +179,13 @@ def test_a_faulty_study_is_explained(cli, tmp_path, text, message):
     assert message in cli("plan", "--gpu", "cpu", "--study", "s.yaml", status=2).err
 
 
+@pytest.mark.parametrize("step", ["Forward", "[FORWARD]"])
+def test_a_studys_words_may_have_capitals(tmp_path, step):
+    text = f"workloads: [{{network: mnist}}]\nstep: {step}\nthreads: [All]"
+    (tmp_path / "s.yaml").write_text(text)
+    assert {case.step for case in plan(str(tmp_path / "s.yaml")).cases} == {"forward"}
+
+
 @pytest.mark.parametrize("kind", ["network", "study"])
 def test_the_schemas_are_current_accept_what_is_shipped_and_refuse_a_misspelling(cli, kind):
     text = cli("schema", kind).out

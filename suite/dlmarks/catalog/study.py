@@ -28,9 +28,11 @@ def _one_or_more(kind: Any) -> BeforeValidator:
 
 
 def _thread_count(value: object) -> object:
-    if value != "all" and not (str(value).isdecimal() and int(str(value)) > 0):
+    if str(value).lower() == "all":
+        return ALL_THREADS
+    if not (str(value).isdecimal() and int(str(value)) > 0):
         raise ValueError(f"'{value}' is neither a number of threads nor `all`")
-    return ALL_THREADS if value == "all" else value
+    return value
 
 
 _Threads = Annotated[

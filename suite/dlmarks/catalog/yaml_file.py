@@ -66,12 +66,14 @@ class YamlFile:
         data = self._plain(self.root, 0, iter(range(MAX_NODES)))
         if not isinstance(data, dict):
             raise self.error((), "expected lines of the form `key: value`")
-        try:
-            return schema.model_validate(defaults | data)
-        except pydantic.ValidationError as error:
-            # A misspelt key also shows as a missing one; the misspelling is the cause.
-            first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-            raise self._schema_error(schema, first) from error
+        while True:
+            try:
+                return schema.model_validate(defaults | data)
+            except pydantic.ValidationError as error:
+                if not sum(_lowers_a_word(data, found) for found in error.errors()):
+                    # A misspelt key also shows as a missing one; the misspelling is the cause.
+                    first = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+                    raise self._schema_error(schema, first) from error
 
     def error(self, location: Location, problem: str, fix: str | None = None) -> DlmarksError:
         node = marked = self.root
@@ -140,6 +142,27 @@ class YamlFile:
                 problem += message[0].lower() + message[1:]
                 problem += f" (found '{given}')" if isinstance(given, str) else ""
         return self.error(location, problem, fix)
+
+
+def _lowers_a_word(data: Any, found: ErrorDetails) -> bool:
+    """Mends a word of the schema's own, such as ReLU. The user's texts keep their case."""
+    context = found.get("ctx", {})
+    if found["type"] not in ("literal_error", "union_tag_invalid"):
+        return False
+    given = str(context.get("tag", found["input"]))
+    words = _quoted_words(context.get("expected_tags") or context["expected"])
+    if given in words or given.lower() not in words:
+        return False
+    for step in (*found["loc"], *_quoted_words(context.get("discriminator", ""))):
+        # A location also names the type that was chosen, which is no key.
+        if isinstance(data, list) and isinstance(step, str):
+            continue
+        inner = data[step] if isinstance(data, list) else data.get(step)
+        if inner == given:
+            data[step] = given.lower()
+            return True
+        data = inner if isinstance(inner, dict | list) else data
+    return False
 
 
 def _syntax_error(path: Path, error: yaml.MarkedYAMLError, content: bytes) -> DlmarksError:
