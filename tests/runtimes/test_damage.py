@@ -102,12 +102,12 @@ def test_a_changed_environment_fails_its_case_or_is_built_again(folder):
 
     # Every file keeps its size, so only what is loaded gives this away.
     version = site / "jax/version.py"
-    version.write_text(version.read_text().replace("0.12.1", "0.12.0"))
+    version.write_text(version.read_text().replace("0.12.1", "0.12.9", 2))
     shutil.rmtree(site / "jax/__pycache__")
     dlmarks("run", *words, "--out", "other", status=1, **options)
     (record,) = (json.loads(path.read_text()) for path in folder.glob("other/cases/*/*.json"))
     assert (record["status"], record["step"]) == ("failed", None)
-    assert record["reason"] == "jax 0.12.0 was loaded, and the lock has 0.12.1"
+    assert record["reason"] == "jax 0.12.9 was loaded, and the lock has 0.12.1"
 
     shutil.rmtree(site / "jaxlib")
     assert "so it is made again" in dlmarks("run", *words, "--out", "healed", **options).stderr

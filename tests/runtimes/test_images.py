@@ -119,7 +119,7 @@ def test_only_the_default_base_falls_back_to_the_bootstrapped_one(docker, monkey
         raise BaseUnavailableError(f"cannot pull {reference}")
 
     monkeypatch.setattr(docker, "pull", refuse)
-    assert ImageStore(docker, "", candidate_bases(None))._base == BOOTSTRAP
+    assert ImageStore(docker, "", candidate_bases(None))._base.identity == BOOTSTRAP.identity
     with pytest.raises(BaseUnavailableError, match="site/debian"):
         ImageStore(docker, "", candidate_bases("site/debian")).ensure([JAX])
 
