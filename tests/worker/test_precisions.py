@@ -1,12 +1,14 @@
 """Mixed precision and the compiled mode in real frameworks, with and without planted faults."""
 
 import json
+import os
 from functools import cache
 
 import pytest
 
 from dlmarks.catalog.graph import load_network
 from dlmarks.checks.probes import PRECISION_PROBE
+from dlmarks.worker.adapters.xla import set_xla_flags
 from many_jobs import cpu_stack, job_for, references_of, run_jobs
 from support import BRIEF, DATA, FRAMEWORKS, cells_of, dlmarks
 
@@ -178,6 +180,22 @@ def test_a_cpu_switch_changes_the_library_that_computes(framework, options, blas
     answer = run_jobs(cpu_stack(framework), {"": job(framework, "tiny", options=options)})[""]
     assert answer["status"] == "verified", answer["reason"]
     assert answer["libraries"]["blas"] == blas
+
+
+@pytest.mark.parametrize(
+    ("network", "precision", "flag"),
+    [
+        ("tiny", "fp32", "individual_dot"),
+        ("recurrent", "fp32", ""),
+        ("recurrent", "bf16", "individual_dot"),
+    ],
+)
+def test_xla_keeps_its_own_fusions_only_in_fp32_with_no_convolution(
+    monkeypatch, network, precision, flag
+):
+    monkeypatch.setenv("XLA_FLAGS", "")
+    set_xla_flags(job("jax", network, precision=precision), "jax", "0.12.1")
+    assert os.environ["XLA_FLAGS"].partition("ynn_fusion_type=")[2].strip() == flag
 
 
 def test_a_tuned_case_searches_once_and_times_what_it_chose(folder):

@@ -1,7 +1,7 @@
 """Settings of XLA, the compiler that TensorFlow and JAX share."""
 
 import os
-from typing import List, Optional, Tuple
+from typing import List, Optional, Tuple, cast
 
 from .. import seeded
 from ..adapter import Adapter
@@ -10,11 +10,12 @@ from ..messages import FrameworkJob, NetworkJob
 # XLA aborts on a flag that it does not know, so only versions seen to have this one get it.
 _VERSIONS_WITH_YNNPACK = {"jax": "0.12.", "tensorflow": "2.22."}
 _YNNPACK_FLAG = "--xla_cpu_experimental_ynn_fusion_type="
-# What XLA hands to YNNPACK on a CPU, the default first. Eigen and XLA's own loops do the rest.
+_XLAS_OWN, _PRODUCTS = "YNNPACK fusions", "YNNPACK for products"
+# What XLA hands to YNNPACK on a CPU. Eigen and XLA's own loops do the rest.
 _KERNELS = {
-    "YNNPACK for products": "individual_dot",
+    _XLAS_OWN: None,
+    _PRODUCTS: "individual_dot",
     "YNNPACK layer by layer": "individual_dot,individual_convolution",
-    "YNNPACK fusions": None,
     "Eigen": "",
 }
 _CHANNELS_FIRST = {"layout": "NCHW"}
@@ -44,8 +45,12 @@ def _kernels(job: FrameworkJob, framework: str, version: str) -> Tuple[Optional[
     # A chain of 16-bit layers that is fused for YNNPACK can give wrong values.
     is_exposed = job["precision"] in ("bf16", "fp16")
     names = [name for name, flag in _KERNELS.items() if flag is not None or not is_exposed]
+    # YNNPACK's convolutions are slow, but its fusions suit an LSTM.
+    network = cast(NetworkJob, job).get("network")
+    convolves = network and seeded.nodes_of(network, "conv")
+    default = _PRODUCTS if is_exposed or convolves else _XLAS_OWN
     asked = job["options"].get("kernels")
-    chosen = str(asked) if asked in names else names[0]
+    chosen = str(asked) if asked in names else default
     return chosen, [name for name in names if name != chosen]
 
 
