@@ -162,7 +162,13 @@ def search(time_of):
 def test_the_search_takes_each_setting_that_clearly_wins():
     factors = {"fp32": 9, "tf32": 4, "bf16": 2, "fp16": 1.99, "compiled": 0.7, "NCHW": 0.8}
     chosen, trials = search(lambda p, m, at: factors[p] * factors.get(m, 1) * factors.get(at, 1))
-    assert (chosen, len(trials)) == (("bf16", "compiled", "NCHW"), 6)
+    assert (chosen, len(trials)) == (("bf16", "compiled", "NCHW"), 7)
+
+
+def test_the_standard_modes_options_are_tried_although_compiling_beats_its_defaults():
+    times = {("standard", "NHWC"): 744, ("standard", "NCHW"): 460, ("compiled", "NHWC"): 483}
+    chosen, _ = search(lambda _, mode, layout: times.get((mode, layout), 559))
+    assert chosen == ("fp32", "standard", "NCHW")
 
 
 @pytest.mark.parametrize("status", ["mismatch", "unverified", "failed"])

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
@@ -18,6 +18,12 @@ def with_settings(case: Case, settings: Settings) -> Case:
     return replace(case, precision=settings.precision, mode=settings.mode, options=settings.options)
 
 
+class _Verified(NamedTuple):
+    settings: Settings
+    ms: float
+    other_options: list[dict[str, str | bool]]
+
+
 @dataclass
 class Search:
     case: Case
@@ -25,23 +31,31 @@ class Search:
     trials: list[Trial] = field(default_factory=list)
     # That of the first trial, which explains a search that finds nothing.
     first_answer: Answer = field(default_factory=Answer)
-    _best: Trial | None = None
-    _other_options: list[dict[str, str | bool]] = field(default_factory=list)
 
     def run(self) -> Tuning:
+        standard = None
         for precision in precisions_in(self.case.precision):
-            self._try(Settings(precision=precision, mode="standard"))
-        if self._best and not self.case.stack.family.always_compiles:
-            self._try(Settings(precision=self._best.settings.precision, mode="compiled"))
-        for change in list(self._other_options):
-            assert self._best
-            best = self._best.settings
-            self._try(best.model_copy(update={"options": best.options | change}))
-        return Tuning(chosen=self._best.settings if self._best else None, trials=self.trials)
+            standard = _faster(standard, self._try(Settings(precision=precision, mode="standard")))
+        if not standard:
+            return Tuning(chosen=None, trials=self.trials)
+        # Each mode has options of its own, with which the standard one may still come first.
+        best = self._with_best_options(standard)
+        if not self.case.stack.family.always_compiles:
+            compiled = self._try(Settings(precision=standard.settings.precision, mode="compiled"))
+            if compiled and _faster(standard, compiled) is compiled:
+                best = _faster(best, self._with_best_options(compiled)) or best
+        return Tuning(chosen=best.settings, trials=self.trials)
 
-    def _try(self, settings: Settings) -> None:
+    def _with_best_options(self, start: _Verified) -> _Verified:
+        best = start
+        for change in start.other_options:
+            changed = best.settings.model_copy(update={"options": best.settings.options | change})
+            best = _faster(best, self._try(changed)) or best
+        return best
+
+    def _try(self, settings: Settings) -> _Verified | None:
         if lack_of(settings.precision, settings.mode, self.case.stack, self.case.device):
-            return
+            return None
         answer = self.measure(with_settings(self.case, settings))
         self.first_answer = self.first_answer or answer
         is_verified = answer["status"] == "verified"
@@ -52,6 +66,12 @@ class Search:
             ms=statistics.median(answer["step"]["samples_ms"]) if is_verified else None,
         )
         self.trials.append(trial)
-        best_ms = self._best.ms if self._best else None
-        if trial.ms and (not best_ms or trial.ms * _CLEAR_LEAD < best_ms):
-            self._best, self._other_options = trial, answer.get("other_options", [])
+        if not trial.ms:
+            return None
+        return _Verified(trial.settings, trial.ms, answer.get("other_options", []))
+
+
+def _faster(plainer: _Verified | None, other: _Verified | None) -> _Verified | None:
+    if plainer and other:
+        return other if other.ms * _CLEAR_LEAD < plainer.ms else plainer
+    return plainer or other
