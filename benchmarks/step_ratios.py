@@ -28,7 +28,7 @@ from dlmarks.provisioning.references import find_reference
 _HERE = Path(__file__).parent
 _CPU_TORCHVISION = _HERE.parent / "tests/data/stacks/pytorch-torchvision.yaml"
 _TORCHVISION_NAMES = {"alexnet": "alexnet", "vgg-a": "vgg11", "resnet-50": "resnet50"}
-_STEP_ALONE = Timing(warmup_s=0.5, step_s=2).model_copy(update={"forward_s": 0})
+_STEP_ALONE = Timing(warmup_s=1, step_s=4).model_copy(update={"forward_s": 0})
 _CPU_BATCH, _SHORT_BATCH = 16, 4
 _YNNPACK = "--xla_cpu_experimental_ynn_fusion_type="
 # Each is tried in fp32 and in mixed bf16.

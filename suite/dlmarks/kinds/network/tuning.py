@@ -1,6 +1,5 @@
 """Searching for a case's fastest verified settings, one kind of setting at a time."""
 
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
@@ -63,7 +62,8 @@ class Search:
             settings=settings.model_copy(update={"options": answer.get("options", {})}),
             status=cast(Status, answer["status"]),
             reason=answer.get("reason"),
-            ms=statistics.median(answer["step"]["samples_ms"]) if is_verified else None,
+            # A trial has few blocks, and a heap that still grows can slow half of them.
+            ms=min(answer["step"]["samples_ms"]) if is_verified else None,
         )
         self.trials.append(trial)
         if not trial.ms:
