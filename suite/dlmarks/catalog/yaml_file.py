@@ -157,7 +157,7 @@ def _lowers_a_word(data: Any, found: ErrorDetails) -> bool:
         # A location also names the type that was chosen, which is no key.
         if isinstance(data, list) and isinstance(step, str):
             continue
-        inner = data[step] if isinstance(data, list) else data.get(step)
+        inner = data[int(step)] if isinstance(data, list) else data.get(step)
         if inner == given:
             data[step] = given.lower()
             return True
