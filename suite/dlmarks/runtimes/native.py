@@ -58,11 +58,14 @@ class Native(Runtime):
         prefix.parent.mkdir(parents=True, exist_ok=True)
         try:
             command = Command(["sh", scratch / "in/install.sh", prefix], {"PATH": _SYSTEM_PATH})
-            if is_built := run_captured(command, output).ok:
+            ending = run_captured(command, output)
+            if ending.ok:
                 seal_tree(prefix)
+            elif not output.text():
+                output.write(f"install.sh ended with status {ending.code}\n".encode())
         finally:
             self.discard_unfinished(recipe.name)
-        return is_built
+        return ending.ok
 
     def discard_unfinished(self, recipe_name: str) -> None:
         if not (self._prefix(recipe_name) / TREE_SEAL).exists():
