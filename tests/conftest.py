@@ -32,7 +32,8 @@ os.environ.pop("DLMARKS_REGISTRY", None)
 os.environ["DLMARKS_BASE"] = "bootstrap"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # Loading readline sets it, and reports would then be wrapped as for a terminal.
-os.environ["COLUMNS"] = "0"
+os.environ.pop("COLUMNS", None)
+os.unsetenv("COLUMNS")
 # What was given to `make test` must not reach the makes that tests start.
 for variable in ("MAKEFLAGS", "MAKELEVEL", "ARGS", "GPU", "DRIVER", "RUNTIME", "STUDY"):
     os.environ.pop(variable, None)
