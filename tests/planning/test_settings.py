@@ -139,7 +139,7 @@ def test_a_report_warns_of_a_tf32_case_that_kept_fp32(tmp_path, cli, dense):
 
 
 def search(time_of):
-    """`time_of` gives a time or a status for a precision, a mode and a layout."""
+    """`time_of` gives a time, several or a status for a precision, a mode and a layout."""
 
     def measure(case):
         layout = case.options.get("layout", "NHWC")
@@ -148,7 +148,7 @@ def search(time_of):
             return {"status": result, "reason": "it broke", "step": {"samples_ms": [0.001]}}
         return {
             "status": "verified",
-            "step": {"samples_ms": [result]},
+            "step": {"samples_ms": result if isinstance(result, list) else [result]},
             "options": {"layout": layout},
             "other_options": [{"layout": "NCHW" if layout == "NHWC" else "NHWC"}],
         }
@@ -169,6 +169,11 @@ def test_the_standard_modes_options_are_tried_although_compiling_beats_its_defau
     times = {("standard", "NHWC"): 744, ("standard", "NCHW"): 460, ("compiled", "NHWC"): 483}
     chosen, _ = search(lambda _, mode, layout: times.get((mode, layout), 559))
     assert chosen == ("fp32", "standard", "NCHW")
+
+
+def test_a_trial_is_judged_by_its_fastest_block_and_stored_with_its_median():
+    chosen, trials = search(lambda _, __, layout: [510, 700, 880] if layout == "NHWC" else 580)
+    assert (chosen, trials[0].ms) == (("fp32", "standard", "NHWC"), 700)
 
 
 @pytest.mark.parametrize("status", ["mismatch", "unverified", "failed"])

@@ -1,5 +1,6 @@
 """Searching for a case's fastest verified settings, one kind of setting at a time."""
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
@@ -19,7 +20,8 @@ def with_settings(case: Case, settings: Settings) -> Case:
 
 class _Verified(NamedTuple):
     settings: Settings
-    ms: float
+    # A trial has few blocks, and a heap that still grows can slow half of them.
+    fastest_ms: float
     other_options: list[dict[str, str | bool]]
 
 
@@ -62,16 +64,16 @@ class Search:
             settings=settings.model_copy(update={"options": answer.get("options", {})}),
             status=cast(Status, answer["status"]),
             reason=answer.get("reason"),
-            # A trial has few blocks, and a heap that still grows can slow half of them.
-            ms=min(answer["step"]["samples_ms"]) if is_verified else None,
+            ms=statistics.median(answer["step"]["samples_ms"]) if is_verified else None,
         )
         self.trials.append(trial)
         if not trial.ms:
             return None
-        return _Verified(trial.settings, trial.ms, answer.get("other_options", []))
+        fastest_ms = min(answer["step"]["samples_ms"])
+        return _Verified(trial.settings, fastest_ms, answer.get("other_options", []))
 
 
 def _faster(plainer: _Verified | None, other: _Verified | None) -> _Verified | None:
     if plainer and other:
-        return other if other.ms * _CLEAR_LEAD < plainer.ms else plainer
+        return other if other.fastest_ms * _CLEAR_LEAD < plainer.fastest_ms else plainer
     return plainer or other
