@@ -32,6 +32,7 @@ os.environ.pop("DLMARKS_REGISTRY", None)
 os.environ["DLMARKS_BASE"] = "bootstrap"
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 # Loading readline sets it, and reports would then be wrapped as for a terminal.
+# os.environ does not see what readline sets in this very process, but its children would.
 os.environ.pop("COLUMNS", None)
 os.unsetenv("COLUMNS")
 # What was given to `make test` must not reach the makes that tests start.

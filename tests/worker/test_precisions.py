@@ -210,7 +210,8 @@ def test_a_tuned_case_searches_once_and_times_what_it_chose(folder):
     (cell,) = cells_of(folder)
     assert (cell["status"], cell["mode"], cell["precision"]) == ("verified", "tuned", "any")
     assert set(second["verification"]["products"].values()) == {cell["tuned_precision"]}
-    assert f"{cell['tuned_precision']}, standard" in done.stdout
+    assert cell["tuned_settings"].startswith(f"{cell['tuned_precision']}, standard")
+    assert f"{cell['tuned_settings']}." in done.stdout
     assert "--tuned" in cell["rerun"]
 
 
