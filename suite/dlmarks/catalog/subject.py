@@ -45,3 +45,7 @@ class Subject(ABC):
     def frameworks(self, of_study: tuple[str, ...]) -> tuple[str, ...]:
         """Those whose images it runs in. With none, it brings a stack of its own."""
         return of_study
+
+    def packages(self, framework: str) -> tuple[str, ...]:
+        """Requirements that it needs on top of a stack of this framework."""
+        return ()
