@@ -31,7 +31,7 @@ _PLACES = {
         "audits": r"[0-9a-f]{64}\.json",
         "cuda": "ptx-cache",
     },
-    "references": {"references": r"[0-9a-f]{64}\.json"},
+    "references": {"references": r"[0-9a-f]{64}\.json", "models": r"hf-[\w.-]+"},
     "temporary": {
         "tmp": r"[\w-]+\.\w{8}",
         "logs": rf"((build|start)-{_IMAGE}|(audit|rehearse)-.+)\.log",

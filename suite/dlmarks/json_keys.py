@@ -127,6 +127,7 @@ def of_extras(extras: "Extras") -> Fields:
         "optimiser": extras.optimiser,
         "convolutions": extras.convolutions,
         "kernels": extras.kernels,
+        "reference": extras.reference,
     }
 
 
@@ -230,6 +231,7 @@ def of_request(request: "Request") -> Fields:
         "frameworks": request.frameworks,
         "stacks": request.stacks,
         "networks": request.networks,
+        "trust_remote_code": request.trust_remote_code,
         "batches": request.batches,
         **{key: request.sweeps.get(name, ()) for key, name in SWEEP_KEYS.items()},
         "threads": request.threads,

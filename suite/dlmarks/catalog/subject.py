@@ -1,6 +1,7 @@
 """What a case measures: a network, or whatever another kind of measurement puts in its place."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,6 +38,10 @@ class Subject(ABC):
     def own_file(self) -> Path | None:
         """What --network takes in place of its name, unless the study defines it."""
         return None
+
+    def options(self, spell: Callable[[Path], str]) -> list[str]:
+        """The words that select it, in which `spell` writes any path."""
+        return ["--network", spell(self.own_file) if self.own_file else self.name]
 
     def files(self) -> dict[str, Path]:
         """Those that a run keeps among its inputs, by their names there."""

@@ -1,8 +1,10 @@
 """How far a case may be from its reference. docs/limits.md has the measurements behind these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dlmarks.catalog.graph import Network, walk
+from dlmarks.catalog.shapes import Node
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ _SMOOTH = {
 
 
 def tolerance_of(precision: str, *, on_gpu: bool, network: Network | None = None) -> Tolerance:
-    layers = network.layers if network else ()
+    return tolerance_of_layers(precision, network.layers if network else (), on_gpu=on_gpu)
+
+
+def tolerance_of_layers(precision: str, layers: Sequence[Node], *, on_gpu: bool) -> Tolerance:
     nodes = list(walk(layers))
     has_large_tiles = any(
         (n["kernel"], n["stride"]) == (5, 1) for n in nodes if n["type"] == "conv"

@@ -90,7 +90,13 @@ _OPTIONS = (
         ["--network", "networks"],
         metavar="NAME|FILE",
         multiple=True,
-        help="A network, in place of the study's; or one of its scripts or copies. *",
+        help="A network, in place of the study's; or one of its scripts or copies. A model is "
+        "FILE.py:FUNCTION, or a name after torchvision:, timm:, hf: or keras:. *",
+    ),
+    click.Option(
+        ["--trust-remote-code", "trust_remote_code"],
+        is_flag=True,
+        help="Let an hf: model run the Python files that come with it.",
     ),
     click.Option(
         ["--batch", "batches"],

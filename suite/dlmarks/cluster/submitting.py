@@ -14,6 +14,7 @@ from dlmarks.cluster.settings import SlurmSettings
 from dlmarks.cluster.site import Site
 from dlmarks.cluster.slurm import Node
 from dlmarks.cluster.status import task_states
+from dlmarks.catalog.model import find_model, names_a_model
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import GpuSurvey
 from dlmarks.hardware.machine import Machine
@@ -108,7 +109,7 @@ def submission_of(
         ranks=plan.request.ranks or ((1,) if order.every else ()),
         study=name_or_path(plan.study_path),
         stacks=tuple(map(_absolute, plan.request.stacks)),
-        networks=tuple(map(_absolute, plan.request.networks)),
+        networks=tuple(map(_absolute_network, plan.request.networks)),
         base=plan.request.base and _absolute(plan.request.base),
     )
     options = order.options
@@ -137,6 +138,10 @@ def submission_of(
         tasks=tasks,
         home=str(home.root),
     )
+
+
+def _absolute_network(name: str) -> str:
+    return find_model(name).spelled(str) if names_a_model(name) else _absolute(name)
 
 
 def _absolute(name: str) -> str:

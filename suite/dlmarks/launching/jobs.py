@@ -1,14 +1,15 @@
 """What the jobs of several tasks have in common."""
 
+from base64 import b64encode
 from typing import cast
 
-from dlmarks.catalog.graph import SEED
+from dlmarks.catalog.graph import DEFAULT_TRAINING, SEED
 from dlmarks.catalog.study import Timing
 from dlmarks.catalog.versions import version_key
 from dlmarks.dimensions import dimensions_of
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.planning.plan import Case
-from dlmarks.worker.messages import Budgets, FrameworkJob, NetworkJob
+from dlmarks.worker.messages import Budgets, FrameworkJob, ModelJob, ModelSource, NetworkJob
 
 # For a job that is run to see whether it works.
 BRIEF = Timing(warmup_s=0, step_s=0.01, forward_s=0.01)
@@ -36,6 +37,28 @@ def network_job(task: str, case: Case, timing: Timing, cpu: Cpu) -> NetworkJob:
         **framework_job(task, case, timing, cpu),
         "network": case.graph.graph(),
         "parameters": case.graph.parameters,
+        "batch": case.batch,
+        "seed": SEED,
+    }
+
+
+def model_job(task: str, case: Case, timing: Timing, cpu: Cpu) -> ModelJob:
+    model = case.model
+    assert model
+    source: ModelSource = {
+        "name": model.name,
+        "zoo": model.zoo,
+        "entry": model.entry,
+        "script": model.path.name if model.path and not model.zoo else None,
+        "runs_remote_code": model.runs_remote_code,
+        "uses_keras": "keras" in model.packages(case.stack.framework),
+        "files": {name: b64encode(p.read_bytes()).decode() for name, p in model.sources.items()},
+    }
+    return {
+        **framework_job(task, case, timing, cpu),
+        "network": {"layers": [], "training": DEFAULT_TRAINING.model_dump()},
+        "model": source,
+        "parameters": None,
         "batch": case.batch,
         "seed": SEED,
     }

@@ -44,9 +44,9 @@ def with_rates_checked(answer: Answer, case: Case) -> Answer:
             continue
         ms = statistics.median(samples["samples_ms"])
         reason = _impossible_copy(case, ms, answer.get("telemetry"))
-        if case.graph:
+        if macs := case.network.facts.macs or answer.get("macs"):
             passes = 1 if samples is forward else FORWARD_PASSES[case.step]
-            operations = 2 * passes * case.graph.macs * case.batch
+            operations = 2 * passes * macs * case.batch
             reason = impossible_rate(operations, ms, _peak_tflops(case)) or reason
         if reason:
             drop_times(failure := answer | {"status": "failed", "reason": reason})

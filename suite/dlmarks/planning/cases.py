@@ -91,6 +91,9 @@ class CaseMaker:
         training = sweep.workload.training if sweep.workload else None
         curve = next(iter(sweep.workload.curve.items()), None) if sweep.workload else None
         for values, stack in product(product(*self._values.values()), stacks):
+            if not sweep.network.frameworks((stack.framework,)):
+                self._leave_out(sweep, stack, device)
+                continue
             settings = dict(zip(self._values, values, strict=True))
             case = Case(device, stack, sweep.network, batch, threads=threads, **settings)
             if lack := lack_of(case.precision, case.mode, stack, device):
@@ -98,6 +101,12 @@ class CaseMaker:
                 continue
             steps = training.steps_at(batch) if training and case.step != "forward" else None
             yield replace(case, training_steps=steps, curve=curve)
+
+    def _leave_out(self, sweep: Sweep, stack: Stack, device: Device) -> None:
+        """Only a framework that the user named is missed."""
+        if self.request.frameworks or self.request.stacks:
+            reason = f"{sweep.network.name} is written for another framework"
+            self.skipped[Skipped(stack.framework, device.name, reason)] = None
 
     @property
     def first_feed(self) -> str:

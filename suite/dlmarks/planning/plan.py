@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 from dlmarks.catalog.graph import Network
+from dlmarks.catalog.model import Model
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing
@@ -47,6 +48,11 @@ class Case(Dimensions, _Place):
     def graph(self) -> Network | None:
         """The network that it runs, if it runs one."""
         return self.network if isinstance(self.network, Network) else None
+
+    @property
+    def model(self) -> Model | None:
+        """The user's or a zoo's, if it runs one in a network's place."""
+        return self.network if isinstance(self.network, Model) else None
 
     @property
     def aims_at_target(self) -> bool:
@@ -99,6 +105,10 @@ class Plan:
     def networks(self) -> list[Network]:
         return [subject for subject in self.subjects if isinstance(subject, Network)]
 
+    @property
+    def models(self) -> list[Model]:
+        return [subject for subject in self.subjects if isinstance(subject, Model)]
+
     def processes_of(self, case: Case) -> int:
         return 1 if case.traits.is_search else self.timing.processes
 
@@ -140,7 +150,7 @@ class Plan:
             words += ["--stack", name_or_path(case.stack.path)] if is_chosen else []
             words += ["--base", request.base] if request.base and runtime != "native" else []
         words += ["--study", name_or_path(self.study_path)]
-        words += ["--network", name_or_path(subject.own_file) if subject.own_file else subject.name]
+        words += subject.options(name_or_path)
         if case.traits.has_batch:
             words += ["--batch", str(case.batch), *self._sweep_options(case)]
             is_swept = case.device.is_gpu and self.study.ranks

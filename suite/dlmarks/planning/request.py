@@ -48,6 +48,7 @@ class Request:
     tuned: bool = False
     target_percent: float | None = None
     budget_minutes: float | None = None
+    trust_remote_code: bool = False
 
     def checked(self) -> "Request":
         """The same request with its names in their one spelling, or the reason it is wrong."""

@@ -1,12 +1,13 @@
 """What a request and its study ask to be measured, before any device or stack is known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from dlmarks.catalog.graph import Network, load_network
 from dlmarks.catalog.lookup import find_network, locate, shipped
+from dlmarks.catalog.model import Model, find_model, names_a_model
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Workload
 from dlmarks.catalog.subject import Subject
@@ -15,7 +16,7 @@ from dlmarks.errors import DlmarksError, unknown_name
 from dlmarks.kind import KINDS, part_of
 from dlmarks.planning.request import Request
 
-Named = TypeVar("Named", Stack, Network)
+Named = TypeVar("Named", Stack, Network | Model)
 Own = TypeVar("Own", bound=Subject)
 
 
@@ -23,7 +24,7 @@ Own = TypeVar("Own", bound=Subject)
 class Sweep:
     """A network and its batches."""
 
-    network: Network
+    network: Network | Model
     batches: tuple[int, ...]
     # Its entry in the study, if it has one.
     workload: Workload | None
@@ -51,14 +52,16 @@ def subjects_of(request: Request, study: Study, study_path: Path, quick: bool) -
     chosen = [_named(name, by_name) for name in dict.fromkeys(request.networks)] or own
     forced = request.batches or (study.quick.batch if quick else ())
     sweeps = []
-    for network in distinct([s for s in chosen if isinstance(s, Network)], "networks"):
+    if request.trust_remote_code:
+        chosen = [replace(s, runs_remote_code=True) if isinstance(s, Model) else s for s in chosen]
+    for network in distinct([s for s in chosen if isinstance(s, Network | Model)], "networks"):
         entries = [
             w for n, w in zip(listed, study.workloads, strict=True) if n.name == network.name
         ]
         batches = [batch for entry in entries for batch in entry.batches or [network.batch]]
         unique = tuple(dict.fromkeys(forced or batches or [network.batch]))
         sweeps.append(Sweep(network, unique, entries[0] if entries else None))
-    return Subjects(sweeps, [subject for subject in chosen if not isinstance(subject, Network)])
+    return Subjects(sweeps, [s for s in chosen if not isinstance(s, Network | Model)])
 
 
 def other_subjects(study: Study, folder: Path, quick: bool) -> list[Subject]:
@@ -69,14 +72,19 @@ def other_subjects(study: Study, folder: Path, quick: bool) -> list[Subject]:
 def _named(name: str, own: dict[str, Subject]) -> Subject:
     if name in own:
         return own[name]
+    if names_a_model(name):
+        return find_model(name)
     if Path(name).name == name and not Path(name).suffix and name.lower() not in shipped("network"):
         raise unknown_name("network", name, [*own, *shipped("network")])
     return find_network(name)
 
 
-def _listed_network(study: Study, index: int, study_path: Path) -> Network:
+def _listed_network(study: Study, index: int, study_path: Path) -> Network | Model:
+    name = study.workloads[index].network
     try:
-        path = locate("network", study.workloads[index].network, study_path.parent)
+        if names_a_model(name):
+            return find_model(name, study_path.parent)
+        path = locate("network", name, study_path.parent)
     except DlmarksError as error:
         location = ("workloads", index, "network")
         raise YamlFile.read(study_path).error(location, error.seen, error.fix) from None
@@ -91,6 +99,6 @@ def distinct(items: Sequence[Named], kind: str) -> list[Named]:
         if first is not item and first != item and first.path != item.path:
             raise DlmarksError(
                 f"two {kind} are named {item.name}: {first.path} and {item.path}",
-                fix="give one of them another `name:`",
+                fix="rename one" if isinstance(item, Model) else "give one of them another `name:`",
             )
     return list(by_name.values())

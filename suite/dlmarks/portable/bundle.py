@@ -14,7 +14,7 @@ from dlmarks.images.recipe import templates
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.progress import Progress, format_bytes
 from dlmarks.provisioning.provisioner import Provision
-from dlmarks.provisioning.references import cache_path
+from dlmarks.provisioning.reference_maker import cached_inputs
 
 _BEFORE_CHECKSUM = b"#!/bin/sh\nchecksum="
 
@@ -67,7 +67,7 @@ def _cached(provision: Provision, home: Home, progress: Progress) -> Iterator[Pa
             yield from (
                 packages.cached_path(package, home) for package in image.recipe.lock.packages
             )
-    yield from (path for n in provision.plan.networks if (path := cache_path(n, home)).exists())
+    yield from cached_inputs(provision.plan, home)
 
 
 def write_archive(out: Path, files: Mapping[str, Path], contents: str) -> None:

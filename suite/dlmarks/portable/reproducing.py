@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlmarks.catalog.graph import load_network
+from dlmarks.catalog.model import kept_model, names_a_model
 from dlmarks.catalog.stack import Stack, load_stack, stack_of_image
 from dlmarks.catalog.study import Study, load_study
 from dlmarks.catalog.subject import Subject
@@ -51,7 +52,7 @@ def recorded_plan(
     timing = study.quick if manifest.quick else study.timing
     longer = {"timeout_s": timing.timeout_s + (request.sustain_s or 0)}
     timing = timing.model_copy(update=budgets | longer | {"processes": manifest.processes})
-    subjects = _subjects(study, inputs, scratch, manifest.quick)
+    subjects = _subjects(study, inputs, scratch, manifest)
     stacks = {c.key.stack: _stack(c, folder, inputs, request) for c, folder in recorded}
     devices = {
         name: find_device(name, None, machine) for name in {c.key.device for c, _ in recorded}
@@ -106,14 +107,15 @@ def counterpart(old: Source, host: str) -> Source:
     return replace(old, cells=[replace(c, setting=replace(c.setting, card=None)) for c in own])
 
 
-def _subjects(study: Study, inputs: Path, scratch: Path, quick: bool) -> dict[str, Subject]:
+def _subjects(study: Study, inputs: Path, scratch: Path, manifest: Manifest) -> dict[str, Subject]:
     folder = scratch / "scripts"
     if (inputs / "scripts").is_dir():
         shutil.copytree(inputs / "scripts", folder)
     folder.mkdir(exist_ok=True)
     found: list[Subject] = [
         *map(load_network, sorted(inputs.glob("networks/*.yaml"))),
-        *other_subjects(study, folder, quick),
+        *(kept_model(n.name, inputs) for n in manifest.networks if names_a_model(n.name)),
+        *other_subjects(study, folder, manifest.quick),
     ]
     return {subject.name: subject for subject in found}
 

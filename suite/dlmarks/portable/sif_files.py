@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from dlmarks.catalog.lookup import locate
+from dlmarks.catalog.model import names_a_model
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import stack_of_image
 from dlmarks.errors import DlmarksError
@@ -24,7 +25,7 @@ from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.planning.request import Request
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.processes import Output, run_captured
-from dlmarks.provisioning.references import cache_path
+from dlmarks.provisioning.reference_maker import cached_inputs
 from dlmarks.runtimes.apptainer import Apptainer
 from dlmarks.runtimes.runtime import IN_FOLDER, Image
 from dlmarks.runtimes.seals import seal_sif
@@ -90,12 +91,14 @@ class SifFiles(Apptainer):
     def _copy_inputs(self, plan: Plan, folder: Path) -> list[str]:
         """Returns the options that select the plan's cases from inside the image."""
 
-        def inside(path: Path) -> str:
-            if path.is_relative_to(RECIPES):
-                return name_or_path(path)
+        def spelled_inside(path: Path) -> str:
             # With their whole paths, so that a study still finds its networks and scripts.
-            link_or_copy(path, folder / "files" / path.relative_to("/"))
-            return f"{_INPUTS}/files{path}"
+            return name_or_path(path) if path.is_relative_to(RECIPES) else f"{_INPUTS}/files{path}"
+
+        def inside(path: Path) -> str:
+            if not path.is_relative_to(RECIPES):
+                link_or_copy(path, folder / "files" / path.relative_to("/"))
+            return spelled_inside(path)
 
         (folder / "home").mkdir(parents=True)
         (stack,), request = plan.stacks, plan.request
@@ -110,17 +113,14 @@ class SifFiles(Apptainer):
             inside(stack.path),
         ]
         for workload in plan.study.workloads:
-            inside(locate("network", workload.network, plan.study_path.parent))
+            if not names_a_model(workload.network):
+                inside(locate("network", workload.network, plan.study_path.parent))
         for subject in plan.subjects:
-            kept = {path: inside(path) for path in subject.files().values()}
-            if request.networks:
-                arguments += [
-                    "--network",
-                    kept[subject.own_file] if subject.own_file else subject.name,
-                ]
-        for reference in (cache_path(network, self.home) for network in plan.networks):
-            if reference.exists():
-                link_or_copy(reference, folder / "home" / reference.relative_to(self.home.root))
+            for path in subject.files().values():
+                inside(path)
+            arguments += subject.options(spelled_inside) if request.networks else []
+        for path in cached_inputs(plan, self.home):
+            link_or_copy(path, folder / "home" / path.relative_to(self.home.root))
         return arguments + options_of(request)
 
     def _labels(self, sif: Path) -> dict[str, str]:

@@ -1,17 +1,22 @@
 """Computing references: PyTorch in float64 on the CPU, in whichever runtime is in use."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.python_environment import installed_stacks
+from dlmarks.home import Home
 from dlmarks.launching.jobs import BRIEF, network_job
 from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.stack_choice import choose_stack
+from dlmarks.provisioning.hub import ensure_configuration
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.provisioning.references import Reference, cache_path, find_reference
 from dlmarks.worker.messages import NetworkJob
@@ -19,6 +24,9 @@ from dlmarks.worker.messages import NetworkJob
 
 def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[str, Reference]:
     home = store.runtime.home
+    for model in plan.models:
+        with suppress(DlmarksError):  # its own cases fail, and say why
+            ensure_configuration(model, store.runtime.progress)
     references = {}
     for network in plan.networks:
         reference = find_reference(network, home)
@@ -27,6 +35,13 @@ def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[s
             reference.save(cache_path(network, home))
         references[network.name] = reference
     return references
+
+
+def cached_inputs(plan: Plan, home: Home) -> Iterator[Path]:
+    """What `ensure_references` has left in `home`, which a machine with no internet needs."""
+    yield from (path for n in plan.networks if (path := cache_path(n, home)).exists())
+    for model in (model for model in plan.models if model.is_from_hub):
+        yield from model.sources.values()
 
 
 def compute_reference(

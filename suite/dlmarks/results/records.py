@@ -146,6 +146,13 @@ class Verification(Stored):
     worst_last_gradient: str | None = None
     # The format in which the probe's dense layer and convolution took their operands.
     products: dict[str, str] = {}
+    # "own" where it is the user's or zoo's model itself, in float64. Each tensor then has a limit
+    # of its own, and those above are of the tensors that came nearest to theirs.
+    reference: str | None = None
+    median_gradient_error: float | None = None
+    median_gradient_tolerance: float | None = None
+    # Those that rounding alone could turn into anything, and that were only found to be there.
+    unjudged_gradients: int | None = None
 
 
 class Ceilings(Stored):
@@ -229,6 +236,9 @@ class Record(Stored):
     rerun: str
     provenance: Provenance
     parameters: int | None = None
+    # Of one sample of a model, which a plan cannot count.
+    macs: int | None = None
+    tokens: int | None = None
     verification: Verification | None = None
     # What each step had to do in this framework, and not in others, to give the same result.
     extra_work: list[str] = []

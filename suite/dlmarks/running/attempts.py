@@ -71,6 +71,8 @@ class Attempts:
     lost: set[Device] = field(default_factory=set)
     # The devices, stacks, precisions and threads whose ceilings a process has been asked for.
     with_ceilings: set[object] = field(default_factory=set)
+    # Models' surveys and references, and the failures to make them.
+    found_of_models: dict[str, Outcome] = field(default_factory=dict)
 
     def make(self, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
         if case.traits.needs_gpu and not case.device.is_gpu:

@@ -9,7 +9,7 @@ from .channel import Channel
 from .host import collector_paused
 from .messages import FrameworkJob, Json, NetworkJob
 from .nvidia.identity import confirm_gpus
-from .seeded import Array, Batch
+from .seeded import Array, Batch, named_statistics, random_batch
 
 Named = Iterator[Tuple[str, Array]]
 
@@ -53,6 +53,7 @@ class Adapter(ABC):
 
     def __init__(self, job: NetworkJob) -> None:
         self._seed: int = job["seed"]
+        self._batch_size: int = job["batch"]
         self._network: Json = job["network"]
         self._training: Json = job["network"]["training"]
         self._sums_tokens = "labels" in self._network and self._training["token_loss"] == "sum"
@@ -77,6 +78,12 @@ class Adapter(ABC):
         self._batch = on_host if self._feeds_from_host else self._to_device(on_host)
         self._clear_carried_state(len(batch.labels))
         self.wait(Outputs(None, self._batch))
+
+    def load_timed_batch(self) -> None:
+        self.load(random_batch(self._seed, "timed", self._network, self._batch_size))
+
+    def _seeded_state(self) -> Named:
+        return named_statistics(self._seed, self._network)
 
     def step(self) -> Outputs:
         """The job's step, with its feed. This very call is verified and timed."""
@@ -214,11 +221,14 @@ def adapter_module(job: FrameworkJob, part: str, lack: str) -> Any:
 
 
 def create_adapter(job: NetworkJob) -> Adapter:
-    if job["ranks"] > 1:
-        module = adapter_module(job, "parallel", "runs on one rank only")
+    if "model" in job:
+        module = adapter_module(job, "model", "runs no models")
+        kind = module.PARALLEL_ADAPTER if job["ranks"] > 1 else module.ADAPTER
+    elif job["ranks"] > 1:
+        kind = adapter_module(job, "parallel", "runs on one rank only").ADAPTER
     else:
-        module = adapter_module(job, "adapter", "has no adapter")
-    adapter: Adapter = module.ADAPTER(job)
+        kind = adapter_module(job, "adapter", "has no adapter").ADAPTER
+    adapter: Adapter = kind(job)
     adapter.prepare_for_timing()
     return adapter
 

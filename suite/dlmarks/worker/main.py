@@ -13,6 +13,7 @@ from pathlib import Path
 from .channel import Channel
 from .host import exit_with_driver, prepare_process
 from .messages import Answer, Job, drop_times
+from .models.folder import users_line
 from .nvidia.identity import driver_complaint
 from .other_load import watch_cores_of
 from .rank_processes import needs_processes, run_ranks
@@ -49,7 +50,8 @@ def _serve(lifeline: Path, job: Job, channel: Channel) -> None:
         drop_times(channel.answer)
         if needs_processes(job):
             channel.send(lost_a_peer=bool(_LOST_PEER.search(str(error))))
-        channel.send(**_describe(error))
+        failure = _describe(error)
+        channel.send(status=failure["status"], reason=f"{failure['reason']}{users_line(error)}")
     channel.send_peak_memory()
     sys.stdout.flush()
     sys.stderr.flush()

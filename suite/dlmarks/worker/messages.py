@@ -66,7 +66,8 @@ class FrameworkJob(Job):
 
 class NetworkJob(FrameworkJob):
     network: Json
-    parameters: int
+    # None for a model, which only its framework can count.
+    parameters: Optional[int]
     batch: int
     seed: int
 
@@ -76,6 +77,52 @@ class MeasuringJob(NetworkJob):
     expected: Json
     time_mismatches: bool
     ceilings: bool
+
+
+class ModelSource(TypedDict):
+    name: str
+    # None for the user's own file, which is `script`.
+    zoo: Optional[str]
+    script: Optional[str]
+    # The function, or the name in the zoo.
+    entry: str
+    runs_remote_code: bool
+    uses_keras: bool
+    # In Base64, by their paths in the model's folder.
+    files: Dict[str, str]
+
+
+class Survey(TypedDict):
+    """What one pass of a model in fp32 on the CPU has shown."""
+
+    # Of one sample.
+    macs: Optional[int]
+    tokens: Optional[int]
+    input_bytes: int
+    # Its kinds of convolution and any recurrent layer, on which choices and limits depend.
+    layers: List[Json]
+    # What its batch norms are to have stored, so that inference gives values of a usual size.
+    statistics: Dict[str, List[float]]
+
+
+class Setup(TypedDict):
+    precision: str
+    device: str
+    ranks: int
+    # Those of a small network. A model's own are never tighter.
+    least_limits: Json
+
+
+class _FoundOfModel(TypedDict, total=False):
+    survey: Survey
+    # In a job on the CPU that prepares for a case: that of the case.
+    limits_for: Setup
+    # The float64 results and their limits, or the `obstacle` to having any.
+    expected: Json
+
+
+class ModelJob(NetworkJob, _FoundOfModel):
+    model: ModelSource
 
 
 class OtherLoad(TypedDict):
@@ -126,6 +173,8 @@ class Answer(TypedDict, total=False):
 
     # These go into the record, which has fields of the same names.
     parameters: int
+    macs: Optional[int]
+    tokens: Optional[int]
     verification: Json
     options: Options
     extra_work: List[str]
@@ -144,6 +193,7 @@ class Answer(TypedDict, total=False):
 
     # Of the tasks that measure no case.
     reference: Json
+    survey: Survey
     inventory: Json
     host_s: List[float]
     event_s: List[float]

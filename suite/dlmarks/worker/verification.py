@@ -174,7 +174,7 @@ class Verification:
     def _check_update(self, update: UpdateCheck) -> None:
         """On another batch: with the same gradient twice, Adam's state would not show."""
         adapter, job = self._adapter, self._job
-        adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+        adapter.load_timed_batch()
         adapter.control(job["network"]["training"]["optimiser"]["rate"], dropout=True)
         self._follow(adapter.step())
         self._note("update", *update.worst(adapter.own_weights()))
@@ -202,6 +202,10 @@ class Verification:
             elif error > limits[kind]:
                 faults.append(f"{name} off by {error:.2g} (limit {limits[kind]:g})")
         return "; ".join(dict.fromkeys(faults)) or None
+
+    def doubt(self) -> Optional[str]:
+        """A network's limits are known to tell right from wrong."""
+        return None
 
     def summary(self) -> Json:
         summary: Json = {"route": self._expected["route"]}

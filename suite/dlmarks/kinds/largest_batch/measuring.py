@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dlmarks.kinds.network.measuring import verify_and_time
+from dlmarks.kinds.network.own_reference import survey_of
 from dlmarks.launching.jobs import BRIEF
 from dlmarks.launching.watched_job import failure_by_loss
 from dlmarks.launching.worker_process import Answer, Outcome
@@ -21,7 +22,6 @@ _INPUT_SHARE_OF_HOST = 1 / 8
 
 
 def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
-    assert case.graph
     series = Series(timeout_s)
 
     def try_out(batch: int) -> Answer:
@@ -29,11 +29,18 @@ def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherit
         return series.keep(f"batch {batch}", outcome)
 
     host_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    ceiling = int(_INPUT_SHARE_OF_HOST * host_memory / (4 * math.prod(case.graph.input)))
+    ceiling = int(_INPUT_SHARE_OF_HOST * host_memory / _sample_bytes(attempts, case, timeout_s))
     answer = find_largest_batch(try_out, case.batch, max(ceiling, 1))
     if case.device in attempts.lost:
         answer = failure_by_loss("during the search")
     return Outcome(answer, series.log)
+
+
+def _sample_bytes(attempts: Attempts, case: Case, timeout_s: float) -> int:
+    if case.graph:
+        return 4 * math.prod(case.graph.input)
+    survey = survey_of(attempts, case, timeout_s).answer.get("survey")
+    return max(survey["input_bytes"], 1) if survey else 1
 
 
 def find_largest_batch(try_out: Callable[[int], Answer], start: int, ceiling: int) -> Answer:

@@ -10,13 +10,14 @@ from dlmarks.provisioning.references import Reference, sample_counts
 _WHOLE_BATCH = 4
 
 
-def obstacle_to(case: Case, reference: Reference) -> str | None:
+def obstacle_to(case: Case, reference: Reference | None) -> str | None:
     """Why the case is unsupported, if it is."""
     if case.nodes > 1 and not case.stack.family.spans_nodes:
         return "only PyTorch runs on several nodes"
     if case.batch % case.ranks:
         return f"a batch of {case.batch} cannot be split evenly over {case.ranks} ranks"
-    if _normalises_by_rank(case, reference) and (share := case.batch // case.ranks) % _WHOLE_BATCH:
+    share = case.batch // case.ranks
+    if reference and _normalises_by_rank(case, reference) and share % _WHOLE_BATCH:
         return (
             f"batch norm is verified only where each rank has a multiple of {_WHOLE_BATCH} "
             f"samples, and here it has {share}"

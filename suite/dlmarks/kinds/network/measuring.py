@@ -5,6 +5,7 @@ from pathlib import Path
 from dlmarks.catalog.study import Timing
 from dlmarks.kinds.network.data_parallel import obstacle_to
 from dlmarks.kinds.network.jobs import measuring_job, tolerance_for
+from dlmarks.kinds.network.own_reference import measuring_job_of_model
 from dlmarks.kinds.network.tuning import Search, with_settings
 from dlmarks.launching.worker_process import Answer, Outcome, unsupported
 from dlmarks.planning.plan import Case
@@ -67,18 +68,21 @@ def verify_and_time(
     *,
     ceilings: bool = False,
 ) -> Outcome:
-    reference = attempts.references[case.network.name]
+    reference = attempts.references.get(case.network.name)
     if reason := obstacle_to(case, reference):
         return unsupported(reason)
-    job = measuring_job(
-        case, reference, timing, attempts.cpu, time_mismatches=attempts.time_mismatches
-    )
-    job["ceilings"] = ceilings
+    if reference:
+        job = measuring_job(case, reference, timing, attempts.cpu)
+    elif isinstance(made := measuring_job_of_model(attempts, case, timing, timeout_s), Outcome):
+        return made
+    else:
+        job = made
+    job["ceilings"], job["time_mismatches"] = ceilings, attempts.time_mismatches
     had_cache = bool(cache and cache.is_dir() and any(cache.iterdir()))
     outcome = attempts.in_worker(case, job, timeout_s, cache)
     if case.mode == "compiled":
         outcome.answer["had_cache"] = had_cache
-    if errors := outcome.answer.get("verification"):
+    if reference and (errors := outcome.answer.get("verification")):
         errors |= _limits_beside(errors, case)
     return outcome
 

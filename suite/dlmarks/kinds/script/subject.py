@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from dlmarks.catalog.imports import local_imports, small_files_named
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.subject import Subject
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, json_sha256
-from dlmarks.kinds.script.imports import local_imports
 from dlmarks.progress import format_bytes
 
 # The folder of a run's inputs.
 KEPT_IN = "scripts"
 # A data set or a checkpoint is too large to keep with every run.
-_LARGEST_NAMED_BYTES, _MOST_LISTED_BYTES = 1e6, 1e8
+_MOST_LISTED_BYTES = 1e8
 
 
 @dataclass(frozen=True)
@@ -48,20 +48,10 @@ class Program(Subject):
         return {f"{KEPT_IN}/{name}": path for name, path in self._own_files().items()}
 
     def _own_files(self) -> dict[str, Path]:
-        named = self._named_files()
+        named = small_files_named(self.command, self.folder)
         others = sorted({*self._imported_files(named.values()), *self._listed_files()})
         inside = (path for path in others if path.is_relative_to(self.folder))
         return {str(path.relative_to(self.folder)): path for path in inside} | named
-
-    def _named_files(self) -> dict[str, Path]:
-        """The files in its folder that its command names."""
-        words = (word for word in self.command if len(word) < 256 and ".." not in Path(word).parts)
-        named = {word: self.folder / word for word in words if not word.startswith("/")}
-        return {
-            word: path
-            for word, path in named.items()
-            if path.is_file() and path.stat().st_size < _LARGEST_NAMED_BYTES
-        }
 
     def _imported_files(self, named: Iterable[Path]) -> Iterator[Path]:
         for path in (path for path in named if path.suffix == ".py"):

@@ -52,6 +52,8 @@ class Extras:
     convolutions: int | None = None
     # Those that XLA used on a CPU. Runs that do not say left the choice to XLA.
     kernels: str | None = None
+    # What it was verified against: a network as "dlmarks" builds it, or a model's "own" code.
+    reference: str | None = None
 
 
 NO_EXTRAS = Extras()

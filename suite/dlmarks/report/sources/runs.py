@@ -108,6 +108,9 @@ def _cell(
     timed = records if decisive.status in TIMED else []
     stack = next(stack for stack in manifest.stacks if stack.name == key.stack)
     network = next(network for network in manifest.networks if network.name == key.network)
+    network = network.model_copy(
+        update={"macs": network.macs or decisive.macs, "tokens": network.tokens or decisive.tokens}
+    )
     checks = [record.verification for record in records if record.verification]
     first_steps = [record.first_step_ms for record in timed if record.first_step_ms]
     samples = [record.step for record in timed if record.step]
@@ -121,6 +124,7 @@ def _cell(
         communication_share=communication_share(timed),
         released=stack.released if version == stack.version else None,
         target_percent=target,
+        reference=next((check.reference or "dlmarks" for check in checks), None),
         **settings_of(timed),
     )
     flags = flags_of(timed) | fall_from_burst(extras.burst_ms, extras.steady_ms)

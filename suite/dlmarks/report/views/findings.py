@@ -148,6 +148,8 @@ def trust(report: Report) -> list[str]:
             f"{verified} of {count_of(measured, 'measured cell')} matched a float64 "
             "reference before being timed."
         )
+    if own := sum(cell.extras.reference == "own" for cell in networks):
+        sentences.append(f"For {count_of(own, 'cell')}, that reference is the model's own code.")
     if statuses["imported"]:
         sentences.append(
             f"Imported, and not verified by dlmarks: {count_of(statuses['imported'], 'cell')}."
@@ -204,6 +206,8 @@ def verification_table(report: Report) -> Table:
     headers = ["device", "framework", "verified", "worst logits error", "worst gradient error"]
     table = Table("What verification found", headers, labels=2)
     table.legend.append("Relative L2 errors against PyTorch in float64 on a CPU.")
+    if any(cell.extras.reference == "own" for cell in report.cells):
+        table.legend.append("A model is held against itself in float64, in its own framework.")
     for grid in [] if report.is_fleet_check else report.grids:
         for software, label in grid.rows.items():
             cells = [column[software] for column in grid.columns.values() if software in column]

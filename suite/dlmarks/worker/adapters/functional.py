@@ -10,6 +10,9 @@ from ..adapter import IN_16_BITS, IN_FP32
 from ..messages import Json
 from ..seeded import Array
 
+# How the names of an LSTM's carried state end.
+CARRIED = (".hidden", ".cell")
+
 
 class Pass(ABC):
     """One forward pass. A subclass has a method for each type of layer, such as `max_pool`."""
@@ -101,7 +104,7 @@ def cleared_state(network: Json, batch_size: int) -> Dict[str, Array]:
     return {
         node["name"] + part: np.zeros((batch_size, node["units"]), np.float32)
         for node in seeded.carrying_nodes(network)
-        for part in (".hidden", ".cell")
+        for part in CARRIED
     }
 
 

@@ -1,20 +1,24 @@
 """One process of one case: build, verify, and only then time."""
 
-import math
 import time
 import traceback
-from typing import Callable, Optional
+from typing import Callable, Optional, Union, cast
 
-from .. import seeded
+import numpy as np
+
 from ..adapter import Adapter, CaseError, Outputs, open_adapter
 from ..ceilings import measure_ceilings
 from ..channel import Channel
 from ..host import loaded_libraries
-from ..messages import Answer, MeasuringJob, Samples
+from ..messages import Answer, MeasuringJob, ModelJob, Samples
+from ..models.adapter import ModelAdapter
+from ..models.verification import ModelVerification
 from ..other_load import job_meter
 from ..precision import confirm_products
 from ..timing import Timer
 from ..verification import Verification
+
+AnyVerification = Union[Verification, ModelVerification]
 
 
 def run(job: MeasuringJob, channel: Channel) -> None:
@@ -30,18 +34,19 @@ def run(job: MeasuringJob, channel: Channel) -> None:
 
 
 def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
-    if adapter.parameter_count() != job["parameters"]:
+    if job["parameters"] not in (None, adapter.parameter_count()):
         raise CaseError(
             f"the framework counts {adapter.parameter_count()} parameters, not {job['parameters']}"
         )
     channel.send(phase="verifying", parameters=adapter.parameter_count())
-    complaint = verify_case(adapter, job, channel)
+    verification = _verification_of(adapter, job, channel)
+    complaint = _verify(verification, adapter, job, channel)
     if complaint and not job["time_mismatches"]:
         channel.send(status="mismatch", reason=complaint)
         return
 
     channel.send(phase="timing")
-    adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+    adapter.load_timed_batch()
     communicates = job.get("ranks", 1) > 1 and job["step"] != "forward"
     if communicates:
         adapter.wait(adapter.local_step())  # compiles it
@@ -60,13 +65,28 @@ def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
     memory = adapter.device_memory()
     result["device_memory"] = memory
     result["device_memory_method"] = adapter.memory_method if memory else None
-    result["status"], result["reason"] = "unverified" if complaint else "verified", complaint
+    reason = complaint or verification.doubt()
+    result["status"], result["reason"] = "unverified" if reason else "verified", reason
     channel.send(**result)
 
 
 def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Optional[str]:
     """Leaves the adapter with the seeded weights, ready to be timed."""
-    verification = Verification(adapter, job)
+    return _verify(_verification_of(adapter, job, channel), adapter, job, channel)
+
+
+def _verification_of(adapter: Adapter, job: MeasuringJob, channel: Channel) -> AnyVerification:
+    if not isinstance(adapter, ModelAdapter):
+        return Verification(adapter, job)
+    own = cast(ModelJob, job)
+    if "survey" in own:
+        channel.send(macs=own["survey"]["macs"], tokens=own["survey"]["tokens"])
+    return ModelVerification(adapter, own)
+
+
+def _verify(
+    verification: AnyVerification, adapter: Adapter, job: MeasuringJob, channel: Channel
+) -> Optional[str]:
     started = time.perf_counter()
     outputs = adapter.step()
     adapter.wait(outputs)
@@ -80,9 +100,11 @@ def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Option
     del outputs
     verification.check_later_steps()
     adapter.prepare_for_timing()
-    summary = dict(verification.summary(), products=confirm_products(adapter, job))
+    summary, products = verification.summary(), confirm_products(adapter, job)
+    if summary:
+        channel.send(verification=dict(summary, products=products))
     libraries = dict(loaded_libraries(), **adapter.libraries())
-    channel.send(verification=summary, libraries=libraries, extra_work=adapter.extra_work)
+    channel.send(libraries=libraries, extra_work=adapter.extra_work)
     return adapter.first_complaint(verification.complaint())
 
 
@@ -92,6 +114,6 @@ def _time(
     timer = Timer(call, adapter.wait, agree=adapter.slowest, meter=job_meter())
     samples = timer.measure(warmup_s, budget_s)
     assert timer.last is not None
-    if not math.isfinite(float(adapter.to_host(timer.last.loss))):
+    if not np.isfinite(adapter.to_host(timer.last.loss)).all():
         raise CaseError("the loss was not finite in the timed steps")
     return samples

@@ -44,8 +44,8 @@ class JaxAdapter(Adapter):
         self._order = ChannelsLast(self._network)
         self._weights: Json = {}
         self._state: Json = {}
-        self._put(self._weights, self._order.weights(self._seed))
-        self._put(self._state, seeded.named_statistics(self._seed, self._network))
+        self._put(self._weights, self._seeded_weights())
+        self._put(self._state, self._seeded_state())
         self._has_dropout = bool(seeded.nodes_of(self._network, "dropout"))
         if self._has_dropout:
             self._put(self._state, [(RANDOM_KEY, jax.random.key(self._seed))])
@@ -61,6 +61,9 @@ class JaxAdapter(Adapter):
 
     def _open_device(self, job: NetworkJob) -> Any:
         return open_device(job)
+
+    def _seeded_weights(self) -> Named:
+        return self._order.weights(self._seed)
 
     def _choose_attention(self, job: NetworkJob) -> str:
         """Left to itself, JAX never takes cuDNN's fused kernel."""
@@ -110,11 +113,17 @@ class JaxAdapter(Adapter):
         chosen = jnp.take_along_axis(logs, labels[..., None], axis=-1)
         return -chosen.sum() / (len(labels) if self._sums_tokens else labels.size)
 
+    def _loss_and_logits(
+        self, weights: Json, state: Json, inputs: Any, labels: Any, training: bool
+    ) -> Tuple[Any, Any, Json]:
+        """And the state afterwards."""
+        run = self._pass(weights, state, training)
+        logits = run.sequence(self._network["layers"], inputs)
+        return self._cross_entropy(logits, labels), logits, run.state
+
     def _inference(self, weights: Json, state: Json, inputs: Any, labels: Any) -> Outputs:
         self._traces += 1
-        run = self._pass(weights, state, training=False)
-        logits = run.sequence(self._network["layers"], inputs)
-        return Outputs(self._cross_entropy(logits, labels), logits)
+        return Outputs(*self._loss_and_logits(weights, state, inputs, labels, training=False)[:2])
 
     def _gradients(
         self, weights: Json, state: Json, inputs: Any, labels: Any
@@ -122,12 +131,10 @@ class JaxAdapter(Adapter):
         self._traces += 1
 
         def loss_of(weights: Json) -> Any:
-            run = self._pass(weights, state, training=True)
-            logits = run.sequence(self._network["layers"], inputs)
-            loss = self._cross_entropy(logits, labels)
+            loss, logits, after = self._loss_and_logits(weights, state, inputs, labels, True)
             for name, factor in self._training["l2"].items():
                 loss += factor / 2 * jnp.sum(weights[name] ** 2)
-            return loss * self._loss_scale, (loss, logits, run.state)
+            return loss * self._loss_scale, (loss, logits, after)
 
         gradients, (loss, logits, after) = jax.grad(loss_of, has_aux=True)(weights)
         if self._loss_scale != 1:
@@ -178,9 +185,9 @@ class JaxAdapter(Adapter):
             self._put(self._state, [(DROPOUT_SWITCH, np.float32(dropout))])
 
     def restore(self) -> None:
-        self._put(self._state, seeded.named_statistics(self._seed, self._network))
+        self._put(self._state, self._seeded_state())
         if self._updates:
-            self._put(self._weights, self._order.weights(self._seed))
+            self._put(self._weights, self._seeded_weights())
 
     def wait(self, outputs: Outputs) -> None:
         jax.block_until_ready((outputs, self._weights, self._state))
@@ -266,7 +273,10 @@ def configure(job: FrameworkJob, platform: str) -> None:
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
         os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(MEMORY_SHARE))
     # Naming the platform turns JAX's silent fall-back to the CPU into an error.
-    jax.config.update("jax_platforms", platform)
+    # Keras builds a model on the CPU, which then comes second.
+    jax.config.update(
+        "jax_platforms", "cuda,cpu" if "model" in job and platform == "cuda" else platform
+    )
     products = "tensorfloat32" if job["precision"] == "tf32" else "highest"
     jax.config.update("jax_default_matmul_precision", products)
     # Not in the standard mode, where each process is to make its own autotuning choices.

@@ -23,14 +23,12 @@ class PyTorchAdapter(Adapter):
         self.device, self.half = self._open_device(job), settings.half_type(self._precision)
         self._dtype = torch.float64 if job["precision"] == "fp64" else torch.float32
         self._parts = Builder(self._seed, self.device, self._dtype, self._compiles, bool(self.half))
-        self._model = self._parts.sequence(self._network["layers"])
-        self.extra_work = sorted(self._parts.extra_work)
+        self._build()
         self._choose_options(job)
         if self.layout == "NHWC":
             self._model.to(memory_format=torch.channels_last)
-        self._weights = self._parts.weights
         self._parameters = list(self._weights.values())
-        self._fill(self._parts.statistics, seeded.named_statistics(self._seed, self._network))
+        self._fill(self._state, self._seeded_state())
         self._optimiser: Any = None
         if self._updates:
             self._optimiser = _optimiser(
@@ -44,6 +42,14 @@ class PyTorchAdapter(Adapter):
 
     def _open_device(self, job: NetworkJob) -> Any:
         return settings.open_device(job)
+
+    def _build(self) -> None:
+        self._model = self._parts.sequence(self._network["layers"])
+        self._weights, self._state = self._parts.weights, self._parts.statistics
+        self.extra_work = sorted(self._parts.extra_work)
+
+    def _seeded_weights(self) -> Named:
+        return seeded.named_weights(self._seed, self._network)
 
     def _choose_options(self, job: NetworkJob) -> None:
         asked = job["options"]
@@ -88,7 +94,8 @@ class PyTorchAdapter(Adapter):
             loss.backward()
         else:
             (loss * self._loss_scale).backward()
-            torch._foreach_div_([p.grad for p in self._parameters], self._loss_scale)
+            gradients = [p.grad for p in self._parameters if p.grad is not None]
+            torch._foreach_div_(gradients, self._loss_scale)
         if self._optimiser:
             if self._training["clip_norm"]:
                 self._norm_before_clipping = nn.utils.clip_grad_norm_(
@@ -139,9 +146,9 @@ class PyTorchAdapter(Adapter):
             self._parts.dropouts[node["name"]].set_rate(node["rate"] if dropout else 0.0)
 
     def restore(self) -> None:
-        self._fill(self._parts.statistics, seeded.named_statistics(self._seed, self._network))
+        self._fill(self._state, self._seeded_state())
         if self._updates:
-            self._fill(self._weights, seeded.named_weights(self._seed, self._network))
+            self._fill(self._weights, self._seeded_weights())
 
     def _fill(self, tensors: Json, values: Named) -> None:
         for name, value in values:
@@ -172,7 +179,7 @@ class PyTorchAdapter(Adapter):
         return None if norm is None else float(norm) + _CLIP_EPSILON
 
     def statistics(self) -> Named:
-        return ((name, self.to_host(value)) for name, value in self._parts.statistics.items())
+        return ((name, self.to_host(value)) for name, value in self._state.items())
 
     def drop(self, name: str, values: Array) -> Array:
         self._set_training(True)

@@ -2,17 +2,24 @@
 
 import os
 import zlib
+from functools import partial
 from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 import tensorflow as tf
 
-from ... import seeded
 from ...adapter import Adapter, CaseError, Named, Outputs, compile_cache
 from ...channels_last import ChannelsLast, move_channels_last
 from ...messages import FrameworkJob, Json, NetworkJob
 from ...seeded import Array, Batch
-from ..functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
+from ..functional import (
+    CARRIED,
+    cleared_state,
+    node_named,
+    probe_products,
+    probe_weights,
+    statistic_names,
+)
 from ..xla import offer_kernels, offer_layouts, set_xla_flags
 from .layers import DROPOUT_SWITCH, TensorFlowPass, XlaPass
 from .optimiser import Optimiser
@@ -39,15 +46,19 @@ class TensorFlowAdapter(Adapter):
             self.other_options += other_libraries(self.options["library"])
         self._order = ChannelsLast(self._network)
         with tf.device(self.device):
-            self._weights = {
-                name: tf.Variable(value) for name, value in self._order.weights(self._seed)
-            }
+            self._weights = {name: tf.Variable(value) for name, value in self._seeded_weights()}
             self._optimiser = Optimiser(self._training, self._weights) if self._updates else None
             # Variables, since every argument of a tf.function costs time in Python at each call.
             self._rate = tf.Variable(0.0, trainable=False)
             self._state = {DROPOUT_SWITCH: tf.Variable(0.0, trainable=False)}
-        self._put(seeded.named_statistics(self._seed, self._network))
+        self._put(self._seeded_state())
+        self._make_functions()
+
+    def _make_functions(self) -> None:
         self._step, self._forward = map(self._function, (self._training_step, self._inference))
+
+    def _seeded_weights(self) -> Named:
+        return self._order.weights(self._seed)
 
     def _open_device(self, job: NetworkJob) -> str:
         return open_device(job)
@@ -65,7 +76,7 @@ class TensorFlowAdapter(Adapter):
                     self._state[name].assign(value)
                 else:
                     # The size of carried state follows the batch.
-                    shape = [None, value.shape[1]] if value.ndim == 2 else value.shape
+                    shape = [None, value.shape[1]] if name.endswith(CARRIED) else value.shape
                     self._state[name] = tf.Variable(value, trainable=False, shape=shape)
 
     def _pass(self, training: bool) -> TensorFlowPass:
@@ -82,8 +93,16 @@ class TensorFlowAdapter(Adapter):
             return self._inference_here(inputs, labels)
 
     def _inference_here(self, inputs: Any, labels: Any) -> Tuple[Any, Any]:
-        logits = self._pass(training=False).sequence(self._network["layers"], inputs)
-        return self._cross_entropy(logits, labels), logits
+        return self._loss_and_logits(inputs, labels, training=False)[:2]
+
+    def _loss_and_logits(self, inputs: Any, labels: Any, training: bool) -> Tuple[Any, Any, Json]:
+        """And the state that has changed."""
+        run = self._pass(training)
+        logits = run.sequence(self._network["layers"], inputs)
+        changed = {
+            name: run.state[name] for name, v in self._state.items() if run.state[name] is not v
+        }
+        return self._cross_entropy(logits, labels), logits, changed
 
     def _training_step(self, inputs: Any, labels: Any) -> Tuple[Any, Any, Json]:
         with tf.device(self.device):
@@ -92,10 +111,8 @@ class TensorFlowAdapter(Adapter):
     def _training_here(
         self, inputs: Any, labels: Any, combine: Callable[[Json], Json] = dict
     ) -> Tuple[Any, Any, Json]:
-        run = self._pass(training=True)
         with tf.GradientTape() as tape:
-            logits = run.sequence(self._network["layers"], inputs)
-            loss = self._cross_entropy(logits, labels)
+            loss, logits, changed = self._loss_and_logits(inputs, labels, training=True)
             for name, factor in self._training["l2"].items():
                 loss += factor * tf.nn.l2_loss(self._weights[name])
         # An embedding's gradient is made dense, as in the other frameworks.
@@ -104,9 +121,8 @@ class TensorFlowAdapter(Adapter):
         if self._loss_scale != 1:
             gradients = {name: value / self._loss_scale for name, value in gradients.items()}
         gradients = combine(gradients)
-        for name, variable in self._state.items():
-            if run.state[name] is not variable:
-                variable.assign(run.state[name], read_value=False)
+        for name, value in changed.items():
+            self._state[name].assign(value, read_value=False)
         if self._optimiser:
             self._optimiser.update(gradients, self._rate.read_value())
         return loss, logits, gradients
@@ -118,7 +134,7 @@ class TensorFlowAdapter(Adapter):
             return tuple(tf.constant(a, tf.int64 if a.dtype == np.int32 else None) for a in arrays)
 
     def _to_device(self, batch: Tuple[Any, ...]) -> Tuple[Any, ...]:
-        return tuple(copy_to(self.device, tensor) for tensor in batch)
+        return tuple(tf.nest.map_structure(partial(copy_to, self.device), batch))
 
     def _clear_carried_state(self, batch_size: int) -> None:
         self._put(cleared_state(self._network, batch_size).items())
@@ -134,9 +150,9 @@ class TensorFlowAdapter(Adapter):
         self._state[DROPOUT_SWITCH].assign(float(dropout))
 
     def restore(self) -> None:
-        self._put(seeded.named_statistics(self._seed, self._network))
+        self._put(self._seeded_state())
         if self._updates:
-            for name, value in self._order.weights(self._seed):
+            for name, value in self._seeded_weights():
                 self._weights[name].assign(value)
 
     def wait(self, outputs: Outputs) -> None:

@@ -22,6 +22,8 @@ class ParallelTensorFlowAdapter(TensorFlowAdapter):
         self._strategy = tf.distribute.MirroredStrategy(self._devices)
         with self._strategy.scope():
             super().__init__(job)
+
+    def _make_functions(self) -> None:
         self._step = self._on_each(partial(self._training_here, combine=all_reduce))
         self._local_step = self._on_each(self._training_here)
         self._forward = self._on_each(self._inference_here)
@@ -45,7 +47,7 @@ class ParallelTensorFlowAdapter(TensorFlowAdapter):
     def _to_device(self, batch: Tuple[Any, ...]) -> Tuple[Any, ...]:
         def copy(shares: List[Any], context: Any) -> Any:
             rank = context.replica_id_in_sync_group
-            return copy_to(self._devices[rank], shares[rank])
+            return tf.nest.map_structure(partial(copy_to, self._devices[rank]), shares[rank])
 
         spread = self._strategy.experimental_distribute_values_from_function
         return tuple(spread(partial(copy, shares)) for shares in batch)

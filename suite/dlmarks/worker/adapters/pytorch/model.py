@@ -1,0 +1,127 @@
+"""PyTorch running a model: the network's own step, around the user's module or a Keras model."""
+
+import inspect
+from functools import partial
+from typing import Any, Iterator, Set, Tuple
+
+import torch
+from torch import nn
+
+from ...adapter import Named, Outputs
+from ...messages import ModelJob, NetworkJob
+from ...models.adapter import ModelAdapter, Results
+from ...models.torch_program import TorchProgram
+from ...seeded import Array, Batch
+from .adapter import PyTorchAdapter
+from .parallel import ParallelPyTorchAdapter, Share
+from .settings import open_device as open_device
+
+
+class Called(nn.Module):  # type: ignore[misc]
+    """Takes the model's inputs as a list, wherever the model itself wants them."""
+
+    def __init__(self, program: Any) -> None:
+        super().__init__()
+        self.model, self._call = program.model, program.call_with
+        self._is_keras = not isinstance(program, TorchProgram)
+
+    def forward(self, inputs: Any) -> Any:
+        if self._is_keras:
+            return self._call(self.model, inputs, self.training)
+        return self._call(self.model, inputs)
+
+
+class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
+    def __init__(self, job: ModelJob) -> None:
+        super().__init__(job)
+        if self._is_keras:
+            self.layout = ""
+
+    def _build(self) -> None:
+        self._load_program()
+        program, job = self.program, self._model_job
+        self._is_keras = not isinstance(program, TorchProgram)
+        self._model = Called(program).to(self.device).train()
+        for tensor in tensors_held_by(program.own_loss, set()):
+            tensor.data = tensor.data.to(self.device)
+        self._weights, self._state = (
+            {name: tensor.value if self._is_keras else tensor for name, tensor in tensors.items()}
+            for tensors in (program.weights, program.state)
+        )
+        self._first_weights = self._copied(program.weights) if self._updates else {}
+        # DistributedDataParallel would wait for the gradient of a weight that is never used.
+        used = job["expected"].get("gradients") if job["ranks"] > 1 else None
+        for name in set(self._weights) - set(used or self._weights):
+            self._weights.pop(name).requires_grad_(False)
+
+    def _choose_options(self, job: NetworkJob) -> None:
+        """The layout that it was written for is the default, since `view` may depend on that."""
+        layers = [n for n in self._network["layers"] if n["type"] != "conv" or not self._is_keras]
+        options = {"layout": "NCHW", **job["options"]}
+        super()._choose_options({**job, "network": {"layers": layers}, "options": options})
+
+    def _seeded_weights(self) -> Named:
+        return (pair for pair in self._first_weights.items() if pair[0] in self._weights)
+
+    def _stage(self, batch: Batch) -> Tuple[Any, ...]:
+        own = map(torch.from_numpy, batch.inputs[self._model_job.get("rank", 0)])
+        return [self._laid_out(tensor) if tensor.dim() == 4 else tensor for tensor in own], None
+
+    def _to_device(self, batch: Tuple[Any, ...]) -> Tuple[Any, ...]:
+        return [tensor.to(self.device, copy=True) for tensor in batch[0]], None
+
+    def _outputs(self, inputs: Any) -> Any:
+        if not self.half or self._is_keras:  # which has its own mixed precision
+            return self._model(inputs)
+        with torch.autocast(self.device.type, self.half):
+            return self._model(inputs)
+
+    def _loss_and_logits(self, inputs: Any, labels: Any) -> Tuple[Any, Any]:
+        outputs = self.program.floats(self._outputs(inputs))
+        return outputs[0], outputs
+
+    def _loss_to_train_on(self, inputs: Any, labels: Any) -> Tuple[Any, Any]:
+        outputs = self._outputs(inputs)
+        return self.program.loss(outputs), self.program.floats(outputs)
+
+    def _forget_graphs(self) -> None:
+        """torch.compile notices the change by itself."""
+
+    def to_host(self, tensor: Any) -> Array:
+        return super().to_host(tensor.to_dense() if getattr(tensor, "is_sparse", False) else tensor)
+
+    def results_of_ranks(self, outputs: Outputs) -> Results:
+        loss, logits = (part.tensor if isinstance(part, Share) else part for part in outputs[:2])
+        yield self._model_job.get("rank", 0), self.to_host(loss), list(map(self.to_host, logits))
+
+
+class ParallelPyTorchModelAdapter(PyTorchModelAdapter, ParallelPyTorchAdapter):
+    pass
+
+
+def tensors_held_by(value: Any, seen: Set[int]) -> Iterator[Any]:
+    """A loss was made on the CPU, and its labels must follow the model to its device."""
+    if id(value) in seen or inspect.ismodule(value) or inspect.isclass(value):
+        return
+    seen.add(id(value))
+    if isinstance(value, torch.Tensor):
+        yield value
+        return
+    if inspect.isfunction(value):
+        # A library's function holds no labels, and its globals lead everywhere.
+        is_own = "site-packages" not in value.__code__.co_filename
+        named = inspect.getclosurevars(value) if is_own else ({}, {})
+        parts = [*named[0].values(), *named[1].values(), value.__defaults__, value.__kwdefaults__]
+    elif isinstance(value, partial):
+        parts = [value.func, value.args, value.keywords]
+    elif inspect.ismethod(value):
+        parts = [value.__self__, value.__func__]
+    elif isinstance(value, (dict, list, tuple)):
+        parts = list(value.values() if isinstance(value, dict) else value)
+    else:
+        parts = list(getattr(value, "__dict__", {}).values())
+    for part in parts:
+        yield from tensors_held_by(part, seen)
+
+
+ADAPTER, PARALLEL_ADAPTER = PyTorchModelAdapter, ParallelPyTorchModelAdapter
