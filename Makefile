@@ -3,12 +3,15 @@
 VENV := .venv
 # With -I, the packages that a loaded module puts on PYTHONPATH do not replace ours.
 DLMARKS := $(VENV)/bin/python -I -m dlmarks
-PIP := $(VENV)/bin/python -I -m pip install --quiet --no-cache-dir --disable-pip-version-check
+INSTALL := $(VENV)/bin/python -I -m pip install --quiet --no-cache-dir --disable-pip-version-check
 
 quoted = '$(subst ','\'',$(1))'
 option = $(if $($(1)),--$(2) $(call quoted,$($(1))))
+# One for each word. Many a shell has a PIP or an IMAGE of its own, so only make's arguments count.
+options = $(if $(findstring command,$(origin $(1))),$(foreach word,$($(1)),--$(2) $(call quoted,$(word))))
 SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
-	$(call option,RUNTIME,runtime) $(call option,STUDY,study))
+	$(call option,RUNTIME,runtime) $(call option,STUDY,study) \
+	$(call options,PIP,pip))
 
 .PHONY: help suite images submit doctor test-fast test test-system test-all test-gpu bench lint setup requirements
 
@@ -29,6 +32,7 @@ help:
 	@echo 'GPU=p100            the GPU to time, or cpu; by default it is detected'
 	@echo 'RUNTIME=apptainer   docker, apptainer, singularity, podman or native; by default the first that works'
 	@echo 'STUDY=deepmarks     a study by name or file'
+	@echo 'PIP="einops timm"   packages to add on top of each stack, or a requirements file'
 	@echo 'DRIVER=535.54.03    the NVIDIA driver to build for, where none is installed'
 	@echo 'ARGS="--quick"      more options for dlmarks, or for pytest with make test'
 	@echo 'PYTHON=path         the Python 3.10+ to set up with; by default one is found or fetched'
@@ -88,12 +92,12 @@ setup: $(VENV)/driver.installed
 $(VENV)/driver.installed: pyproject.toml requirements/driver.lock
 	@echo 'Installing dlmarks into $(VENV)' >&2
 	@python=$$(sh scripts/find-python.sh) && "$$python" -m venv --clear $(VENV)
-	@$(PIP) --require-hashes --requirement requirements/driver.lock >&2
-	@$(PIP) --no-deps --editable . >&2
+	@$(INSTALL) --require-hashes --requirement requirements/driver.lock >&2
+	@$(INSTALL) --no-deps --editable . >&2
 	@touch $@
 
 $(VENV)/dev.installed: $(VENV)/driver.installed requirements/dev.lock
-	@$(PIP) --require-hashes --requirement requirements/dev.lock >&2
+	@$(INSTALL) --require-hashes --requirement requirements/dev.lock >&2
 	@touch $@
 
 # Remakes the driver's own locks after a change to pyproject.toml.

@@ -19,12 +19,14 @@ _PLACES = {
     "packages": {
         "packages": r"[0-9a-f]{16}",
         "indexes": "conda|wheels",
+        "layers": rf"{_IMAGE}\.lock",
         # Apptainer adds the second `cache`. With only one, the folder is a user's own.
         "apptainer/cache": "cache",
     },
     "images": {
         "images/apptainer": rf"{_IMAGE}\.(sif|sha256|json|unpacked)",
         "images/native": f"{_IMAGE}|no-base-for-containers",
+        "images/layers": r"py[\d.]+-[0-9a-f]{12}",
         "images/docker": _IMAGE,
         "images/podman": _IMAGE,
         "bases": r"debian-\w+\.tar",
@@ -34,7 +36,7 @@ _PLACES = {
     "references": {"references": r"[0-9a-f]{64}\.json", "models": r"hf-[\w.-]+"},
     "temporary": {
         "tmp": r"[\w-]+\.\w{8}",
-        "logs": rf"((build|start)-{_IMAGE}|(audit|rehearse)-.+)\.log",
+        "logs": rf"((build|start)-{_IMAGE}|(audit|rehearse|layer)-.+)\.log",
     },
     "tools": {"tools": "apptainer"},
 }

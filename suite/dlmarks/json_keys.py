@@ -250,4 +250,5 @@ def of_request(request: "Request") -> Fields:
         "tuned": request.tuned,
         "target_percent": request.target_percent,
         "budget_minutes": request.budget_minutes,
+        "pip": request.pip,
     }

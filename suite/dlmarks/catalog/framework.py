@@ -24,6 +24,8 @@ class FrameworkFile(Schema):
     gpu_libraries: tuple[str, ...] = ()
     # NVIDIA's libraries that its current versions load on a GPU, each after those that it needs.
     nvidia_libraries: tuple[str, ...] = ()
+    # Packages whose wheels are compiled against its own wheel, and load beside no other build.
+    extensions: tuple[Name, ...] = ()
     # It assembles kernels as it runs.
     needs_ptxas: bool = False
     spans_nodes: bool = False

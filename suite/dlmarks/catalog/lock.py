@@ -1,4 +1,4 @@
-"""The lock file: every package of a stack by name, version and sha256, and no address."""
+"""Lock files: the packages of a stack or a layer by name, version and sha256, and no address."""
 
 import json
 import shlex
@@ -10,6 +10,7 @@ from dlmarks.catalog.platforms import X86_64, Platform
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.yaml_file import Schema
 from dlmarks.errors import DlmarksError
+from dlmarks.files import json_sha256
 
 GLIBC = "2.28"
 
@@ -38,17 +39,9 @@ class Requested(Schema):
         )
 
 
-class Lock(Schema):
+class _LockFile(Schema):
     format_version: Literal[1] = 1
     platform: Platform = X86_64
-    requested: Requested
-    installer: Package
-    conda: tuple[Package, ...]
-    wheels: tuple[Package, ...]
-
-    @property
-    def packages(self) -> tuple[Package, ...]:
-        return (self.installer, *self.conda, *self.wheels)
 
     def text(self) -> str:
         """JSON with one package a line, so that a diff shows what changed."""
@@ -59,6 +52,37 @@ class Lock(Schema):
                 body = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
             entries.append(f'  "{key}": {body}')
         return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+class Lock(_LockFile):
+    requested: Requested
+    installer: Package
+    conda: tuple[Package, ...]
+    wheels: tuple[Package, ...]
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return (self.installer, *self.conda, *self.wheels)
+
+
+class LayerLock(_LockFile):
+    """What is added on top of a stack to meet some requirements."""
+
+    python: Annotated[str, pydantic.Field(pattern=r"^\d+\.\d+$")]
+    requested: tuple[str, ...]
+    conda: tuple[Package, ...] = ()
+    wheels: tuple[Package, ...] = ()
+    # Why they cannot be met. A run keeps that too, since its nodes may have no index to ask.
+    conflict: str | None = None
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return (*self.conda, *self.wheels)
+
+    @property
+    def digest(self) -> str:
+        """Of what is installed, whichever requirements led to it."""
+        return json_sha256([self.python, sorted(package.sha256 for package in self.packages)])
 
 
 def load_lock(stack: Stack) -> Lock:

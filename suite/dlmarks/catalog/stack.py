@@ -85,6 +85,11 @@ class Stack(Schema):
         return self._path is not None
 
     @property
+    def takes_packages(self) -> bool:
+        """Whether it is known what it holds, so that others can be resolved against that."""
+        return self.is_locked
+
+    @property
     def family(self) -> FrameworkFile:
         return framework_named(self.framework)
 

@@ -102,6 +102,8 @@ class Study(Schema):
     )
     feed: Annotated[tuple[Feed, ...], _one_or_more(Feed), Field(min_length=1)] = ("resident",)
     frameworks: Annotated[tuple[WantedFramework, ...], Field(min_length=1)] = DEFAULT_FRAMEWORKS
+    # Packages to add to every stack: requirements, or files of them.
+    pip: Annotated[tuple[str, ...], _one_or_more(str)] = ()
     workloads: tuple[Workload, ...] = ()
     # Swept on a CPU, at each network's first batch.
     threads: tuple[_Threads, ...] = ()

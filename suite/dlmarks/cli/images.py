@@ -68,6 +68,11 @@ def render(request: "Request", everything: bool, out: Path, with_packages: bool)
     from dlmarks.images.locking import lock_new_stacks
     from dlmarks.progress import Progress
 
+    if request.pip:
+        raise DlmarksError(
+            "a rendered recipe holds the stack alone, and --pip adds a layer beside it",
+            fix="drop --pip, or list the packages under `wheels:` in a stack of your own",
+        )
     progress, home = Progress(), Home.from_environment()
     base = candidate_bases(request.base)[0]
     stacks = _selected_stacks(request, everything, progress)
@@ -86,16 +91,27 @@ def render(request: "Request", everything: bool, out: Path, with_packages: bool)
 @selecting_command("lock")
 @_ALL
 def lock(request: "Request", everything: bool) -> None:
-    """Resolve stacks' packages afresh and rewrite their locks."""
-    from dlmarks.home import Home
-    from dlmarks.images.locking import write_lock
-    from dlmarks.progress import Progress
+    """Resolve stacks' packages afresh and rewrite their locks.
 
-    progress = Progress()
+    With --pip, or a --network that needs packages, only those are resolved afresh.
+    """
+    from dlmarks.home import Home
+    from dlmarks.images.locking import lock_new_stacks, write_lock
+    from dlmarks.progress import Progress
+    from dlmarks.provisioning.layers import Layers
+
+    progress, home = Progress(), Home.from_environment()
+    if request.pip or request.networks:
+        plan, _ = plan_here(request, progress, timed=False)
+        if any(map(plan.requirements_of, plan.cases)):
+            lock_new_stacks(plan.stacks, home, progress)
+            for path in Layers.locked_for(plan, home, progress, afresh=True).lock_paths:
+                click.echo(path)
+            return
     if not (everything or request.stacks or request.frameworks or request.gpus):
         raise DlmarksError("lock what?", fix="give --stack, --framework, --gpu or --all")
     for stack in _selected_stacks(request, everything, progress):
-        write_lock(stack, Home.from_environment(), progress)
+        write_lock(stack, home, progress)
         click.echo(stack.lock_path)
 
 

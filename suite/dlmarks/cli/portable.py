@@ -60,7 +60,7 @@ def bundle(request: "Request", out: Path) -> None:
     require_audited(provision, machine.cpu)
     ensure_references(plan, provision.store, machine)
     if is_sif:
-        SifFiles(home, progress).enclose(provision.store.recipe_of(plan.stacks[0]), plan, out)
+        SifFiles(home, progress).enclose(provision, out)
         progress.notice(f"Run it with: singularity run --nv {out}")
     else:
         write_bundle(provision, out, home, progress)

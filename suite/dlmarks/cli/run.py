@@ -126,8 +126,8 @@ def exec_(request: "Request", command: tuple[str, ...]) -> int:
         require_present(device, machine)
     needs_gpu = any(device.is_gpu for device in plan.devices)
     provision = Provisioner(machine, home, progress, needs_gpu).provide(plan)
-    (image,) = provision.images.values()
+    image = provision.image_of(provision.plan.cases[0])
     with home.scratch() as scratch:
         launch = Launch(command, scratch, gpu_uuid=plan.devices[0].uuid, work=Path.cwd())
         runtime = provision.store.runtime
-        return runtime.run(image, runtime.prepared(launch), None).code
+        return runtime.run(image, runtime.prepared(launch, image), None).code

@@ -69,6 +69,12 @@ _OPTIONS = (
         help="One exact stack; see `dlmarks list`. *",
     ),
     click.Option(
+        ["--pip", "pip"],
+        metavar="REQUIREMENT|FILE",
+        multiple=True,
+        help="A package to add on top of each stack, such as einops; or a requirements file. *",
+    ),
+    click.Option(
         ["--cuda", "cuda"],
         metavar="VERSION",
         multiple=True,

@@ -1,5 +1,6 @@
 """On the login node: building once, and writing down what the jobs are to do."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dlmarks.checks.audit import require_audited
@@ -51,7 +52,7 @@ def place_order(
     provisioner = Provisioner(
         machine, home, progress, kept_stacks=frozenset(s.name for s in kept), engines=("apptainer",)
     )
-    provision = provisioner.provide(plan)
+    provision = provisioner.provide(replace(plan, kept_inputs=out and RunFolder(out).inputs))
     runtime = provision.store.runtime.name
     if runtime not in _ON_SHARED_STORAGE:
         progress.notice(f"Warning: each node must have or build its own {runtime} images.")
@@ -64,6 +65,7 @@ def place_order(
     else:
         run.write(submission)
         keep_inputs(provision.plan, RunFolder(run.path))
+        provision.layers.keep_locks(RunFolder(run.path).inputs)
     return run
 
 

@@ -82,7 +82,8 @@ class Work:
                 fix=f"put back {self.run.path}/inputs/study.yaml, or submit into a new --out",
             )
         built = {stack.name for stack in self.submission.plan.stacks}
-        return make_plan(request, machine, lambda stack: stack.name in built)
+        plan = make_plan(request, machine, lambda stack: stack.name in built)
+        return replace(plan, kept_inputs=self.run.path / "inputs")
 
     def _measure(
         self,

@@ -10,6 +10,13 @@ def conda_channel() -> str:
     return Channel(os.environ.get("DLMARKS_CONDA_CHANNEL") or "conda-forge").base_url.rstrip("/")
 
 
+def index_for_uv() -> dict[str, str]:
+    """pip fetches what uv has resolved, so uv asks pip's index unless it has one of its own."""
+    index = os.environ.get("PIP_INDEX_URL")
+    has_own = os.environ.keys() & {"UV_INDEX_URL", "UV_DEFAULT_INDEX"}
+    return {"UV_DEFAULT_INDEX": index} if index and not has_own else {}
+
+
 def certificate_bundle() -> Path:
     """The authorities this host trusts; a mirror that inspects TLS is among them."""
     import ssl

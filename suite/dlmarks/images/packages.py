@@ -12,7 +12,7 @@ import requests
 from packaging.utils import parse_wheel_filename
 from requests.adapters import HTTPAdapter, Retry
 
-from dlmarks.catalog.lock import Lock, Package
+from dlmarks.catalog.lock import LayerLock, Lock, Package
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, flush_to_disk, link_or_copy, staged
 from dlmarks.home import Home
@@ -31,7 +31,7 @@ def cached_path(package: Package, home: Home) -> Path:
     return home.root / "packages" / package.sha256[:16] / package.file
 
 
-def missing_packages(locks: Iterable[Lock], home: Home) -> list[Package]:
+def missing_packages(locks: Iterable[Lock | LayerLock], home: Home) -> list[Package]:
     wanted = {package.sha256: package for lock in locks for package in lock.packages}
     return [package for package in wanted.values() if not cached_path(package, home).exists()]
 
@@ -41,12 +41,12 @@ def installed_files(lock: Lock) -> int:
     return 20_000 + 200 * len(lock.conda) + 350 * len(lock.wheels)
 
 
-def installed_size(lock: Lock) -> int:
+def installed_size(lock: Lock | LayerLock) -> int:
     """An estimate. CUDA libraries are compressed already; other packages grow more."""
     return sum(p.size * (2 if p.name.startswith("nvidia") else 5) for p in lock.packages)
 
 
-def fetch(lock: Lock, stack: str, home: Home, progress: Progress) -> None:
+def fetch(lock: Lock | LayerLock, stack: str, home: Home, progress: Progress) -> None:
     for package in lock.packages:
         path = cached_path(package, home)
         if path.exists() and file_sha256(path) != package.sha256:

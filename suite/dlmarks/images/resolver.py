@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -14,12 +14,12 @@ import uv
 from packaging.utils import parse_wheel_filename
 
 from dlmarks.catalog.lock import GLIBC, Lock, Package, Requested
-from dlmarks.catalog.platforms import Platform, processor_of
+from dlmarks.catalog.platforms import Platform
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.home import Home
 from dlmarks.images import mirrors
-from dlmarks.images.wheel_tags import wheel_tags
+from dlmarks.images.wheel_tags import uv_platform, wheel_tags
 from dlmarks.processes import Command, Output, run_captured
 
 if sys.version_info >= (3, 11):
@@ -31,6 +31,7 @@ else:
 _TARGET_SYSTEM = {"__unix": "0", "__linux": "4.18", "__glibc": GLIBC}
 # The solver explains a conflict for every release there is.
 _SOLVER_LINES = 12
+_SOLUTION = "pylock.toml"
 
 
 def resolve(stack: Stack, home: Home) -> Lock:
@@ -40,8 +41,8 @@ def resolve(stack: Stack, home: Home) -> Lock:
 def resolve_requested(
     name: str, requested: Requested, python: str, platform: Any, home: Home
 ) -> Lock:
-    conda = _solve_conda(requested.conda, home, platform)
-    with_installer = _solve_conda(["micromamba=2"], home, platform)
+    conda = map(conda_package, solve_conda(requested.conda, home, platform))
+    with_installer = map(conda_package, solve_conda(["micromamba=2"], home, platform))
     installer = next(package for package in with_installer if package.name == "micromamba")
     if not installer.file.endswith(".tar.bz2"):
         raise DlmarksError(f"a bare base image cannot unpack {installer.file}")
@@ -51,11 +52,13 @@ def resolve_requested(
         requested=requested,
         installer=installer,
         conda=tuple(conda),
-        wheels=tuple(_best_wheel(package, python, platform) for package in solved),
+        wheels=tuple(best_wheel(package, python, platform) for package in solved),
     )
 
 
-def _solve_conda(requirements: Sequence[str], home: Home, platform: Platform) -> list[Package]:
+def solve_conda(
+    requirements: Sequence[str], home: Home, platform: Platform, constraints: Sequence[str] = ()
+) -> list[rattler.RepoDataRecord]:
     system = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -70,6 +73,7 @@ def _solve_conda(requirements: Sequence[str], home: Home, platform: Platform) ->
                 gateway=rattler.Gateway(cache_dir=home.folder("indexes", "conda")),
                 platforms=[platform, "noarch"],
                 virtual_packages=system,
+                constraints=constraints,
             )
         )
     except Exception as error:  # rattler's exceptions share no base class
@@ -80,10 +84,10 @@ def _solve_conda(requirements: Sequence[str], home: Home, platform: Platform) ->
     # An explicit install links packages in the order given, and Python must come early.
     by_name = {record.name.normalized: record for record in records}
     ordered = rattler.PackageRecord.sort_topologically([by_name[n] for n in sorted(by_name)])
-    return [_conda_package(by_name[record.name.normalized]) for record in ordered]
+    return [by_name[record.name.normalized] for record in ordered]
 
 
-def _conda_package(record: rattler.RepoDataRecord) -> Package:
+def conda_package(record: rattler.RepoDataRecord) -> Package:
     if not record.sha256 or not record.size:
         raise DlmarksError(f"the channel gives no sha256 or size for {record.file_name}")
     return Package(
@@ -104,24 +108,41 @@ def _solve_wheels(
         # A requirement whose marker is never true replaces every other on that package.
         never = [f"{name} ; sys_platform == 'none'" for name in requested.without_wheels or ()]
         (scratch / "overrides.in").write_text("\n".join(never), encoding="utf-8")
-        argv = [
-            *(uv.find_uv_bin(), "pip", "compile", "requirements.in", "--output-file=pylock.toml"),
-            *(["--overrides=overrides.in"] if never else []),
-            f"--python={sys.executable}",
-            f"--python-version={python}",
-            f"--python-platform={processor_of(platform)}-manylinux_{GLIBC.replace('.', '_')}",
-            f"--cache-dir={home.folder('indexes', 'wheels')}",
-            *("--only-binary=:all:", "--no-python-downloads", "--quiet"),
-        ]
-        trust = {"SSL_CERT_FILE": str(mirrors.certificate_bundle())}
-        output = Output()
-        if not run_captured(Command(argv, os.environ | trust, scratch), output).ok:
+        options, output = ["--quiet", *["--overrides=overrides.in"] * bool(never)], Output()
+        if not compile_wheels(options, python, platform, scratch, home, output):
             raise output.failure(f"cannot resolve the wheels of {name}", home.log(f"lock-{name}"))
-        solution = tomllib.loads((scratch / "pylock.toml").read_text(encoding="utf-8"))
-    return list(solution["packages"])
+        return solution_in(scratch)
 
 
-def _best_wheel(package: dict[str, Any], python: str, platform: str) -> Package:
+def compile_wheels(
+    options: Sequence[str],
+    python: str,
+    platform: str,
+    folder: Path,
+    home: Home,
+    output: Output,
+    into: str = _SOLUTION,
+) -> bool:
+    """Resolves the file requirements.in of `folder`."""
+    argv = [
+        *(uv.find_uv_bin(), "pip", "compile", "requirements.in", f"--output-file={into}", *options),
+        f"--python={sys.executable}",
+        f"--python-version={python}",
+        f"--python-platform={uv_platform(platform)}",
+        f"--cache-dir={home.folder('indexes', 'wheels')}",
+        *("--only-binary=:all:", "--no-python-downloads", "--color=never"),
+    ]
+    settings = {"SSL_CERT_FILE": str(mirrors.certificate_bundle()), "UV_NO_WRAP": "1"}
+    environment = mirrors.index_for_uv() | dict(os.environ) | settings
+    return run_captured(Command(argv, environment, folder), output).ok
+
+
+def solution_in(folder: Path) -> list[dict[str, Any]]:
+    solution = tomllib.loads((folder / _SOLUTION).read_text(encoding="utf-8"))
+    return list(solution.get("packages", ()))
+
+
+def best_wheel(package: dict[str, Any], python: str, platform: str) -> Package:
     """The file that pip would choose, so that a single hash pins it."""
     files = {
         PurePosixPath(unquote(urlsplit(wheel["url"]).path)).name: wheel

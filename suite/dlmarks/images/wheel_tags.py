@@ -17,6 +17,10 @@ def platform_tags(platform: str) -> list[str]:
     return [f"{name}_{processor_of(platform)}" for name in names]
 
 
+def uv_platform(platform: str) -> str:
+    return f"{processor_of(platform)}-manylinux_{GLIBC.replace('.', '_')}"
+
+
 def wheel_tags(python: str, platform: str = X86_64) -> list[tags.Tag]:
     """Best first."""
     version = version_key(python)[:2]

@@ -8,8 +8,10 @@ import struct
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from dlmarks.catalog.lock import LayerLock
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.files import write_atomically
@@ -26,7 +28,7 @@ from dlmarks.launching.worker_process import (
 from dlmarks.progress import Progress
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import open_runtime
-from dlmarks.runtimes.runtime import Image
+from dlmarks.runtimes.runtime import Image, Layer
 
 _SIOCGIFADDR = 0x8915
 _POLL_S = 1
@@ -60,7 +62,7 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> Answer:
     rendezvous = (_resolved(order.addresses[0]), order.port)
     outcome = run_job(
         runtime,
-        Image(Stack.model_validate(order.stack), order.image),
+        _image_of(order),
         Worker(order.worker),
         order.job | {"node": place, "rendezvous": rendezvous, "cpus": _cpus(order, machine)},
         timeout_s=order.timeout_s,
@@ -70,6 +72,14 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> Answer:
     )
     print(outcome.output.text(), end="", flush=True)
     return outcome.answer
+
+
+def _image_of(order: Order) -> Image:
+    image = Image(Stack.model_validate(order.stack), order.image)
+    if not order.layer:
+        return image
+    folder, lock = order.layer
+    return replace(image, layer=Layer(Path(folder), LayerLock.model_validate(lock)))
 
 
 def _cpus(order: Order, machine: Machine) -> tuple[int, ...]:

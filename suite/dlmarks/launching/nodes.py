@@ -43,6 +43,8 @@ class Order:
     runtime: str
     stack: dict[str, Any]
     image: str
+    # The folder and the lock of its added packages.
+    layer: tuple[str, dict[str, Any]] | None
     worker: dict[str, str]
     job: FrameworkJob
     # The CPU or GPU that every node must have.
@@ -74,11 +76,13 @@ def run_on_nodes(
 ) -> Outcome:
     require_allocation(case.nodes)
     nodes = _scontrol("hostnames").split()[: case.nodes]
+    layer = image.layer
     order = Order(
         home=str(runtime.home.root),
         runtime=EXISTING_PYTHON if isinstance(runtime, ExistingPython) else runtime.name,
         stack=image.stack.model_dump(mode="json"),
         image=image.reference,
+        layer=(str(layer.folder), layer.lock.model_dump(mode="json")) if layer else None,
         worker=dict(worker.files),
         job=job,
         model=case.device.model,

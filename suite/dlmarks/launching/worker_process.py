@@ -121,7 +121,7 @@ def run_job(
             host_network=network is not None,
             cache=cache,
         )
-        launch = runtime.prepared(launch)
+        launch = runtime.prepared(launch, image)
         worker.write_zip(scratch / "in" / "worker.zip")
         (scratch / "in" / "job.json").write_text(json.dumps(job), encoding="utf-8")
         with (scratch / "in" / "lifeline").open("w") as lifeline:

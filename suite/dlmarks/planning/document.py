@@ -45,6 +45,7 @@ def plan_document(plan: Plan) -> dict[str, Any]:
                 "parameters": case.network.facts.parameters,
                 "macs": case.network.facts.macs,
                 "limits": _limits(case),
+                "added_packages": list(plan.requirements_of(case)),
             }
             for case in plan.cases
         ],
@@ -113,6 +114,10 @@ def _what_is_timed(plan: Plan) -> Iterator[str]:
         counts = ", ".join(dict.fromkeys(str(case.ranks) for case in timed if not case.is_baseline))
         where = f"on up to {plan.nodes} nodes" if plan.nodes > 1 else "on one node"
         yield f"Ranks: {counts}, {where}, with {plan.request.scaling} scaling."
+    for stack in plan.stacks:
+        own = (case for case in plan.cases if case.stack.name == stack.name)
+        if added := sorted({text for case in own for text in plan.requirements_of(case)}):
+            yield f"Packages on top of {stack.name}: {', '.join(added)}."
     for task in KINDS:
         names = dict.fromkeys(case.network.name for case in plan.cases if case.task == task)
         if names and not traits_of(task).is_averaged:

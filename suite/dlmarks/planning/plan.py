@@ -92,6 +92,8 @@ class Plan:
     passed_over: tuple[PassedOver, ...] = ()
     # Its cases stand as they are, and are not planned afresh for the images that are built.
     is_fixed: bool = False
+    # The inputs of the run that it goes on with or repeats, whose locks of layers it keeps to.
+    kept_inputs: Path | None = None
 
     @property
     def stacks(self) -> list[Stack]:
@@ -108,6 +110,13 @@ class Plan:
     @property
     def models(self) -> list[Model]:
         return [subject for subject in self.subjects if isinstance(subject, Model)]
+
+    def requirements_of(self, case: Case) -> tuple[str, ...]:
+        """What it needs on top of its stack: the user's packages, and its subject's."""
+        if not case.stack.takes_packages:
+            return ()
+        own = case.network.packages(case.stack.framework)
+        return tuple(sorted({*self.request.pip, *own}))
 
     def processes_of(self, case: Case) -> int:
         return 1 if case.traits.is_search else self.timing.processes
@@ -149,6 +158,7 @@ class Plan:
             is_chosen = subject.frameworks(self.study.frameworks)
             words += ["--stack", name_or_path(case.stack.path)] if is_chosen else []
             words += ["--base", request.base] if request.base and runtime != "native" else []
+        words += [f"--pip={requirement}" for requirement in request.pip]
         words += ["--study", name_or_path(self.study_path)]
         words += subject.options(name_or_path)
         if case.traits.has_batch:

@@ -7,6 +7,7 @@ from itertools import islice, product
 from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.limits import MOST_CASES
 from dlmarks.catalog.lookup import find_stack, locate
+from dlmarks.catalog.requirements import read_requirements
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing, load_study
 from dlmarks.dimensions import CPU
@@ -46,6 +47,9 @@ def make_plan(request: Request, machine: Machine, prefer: Preference = _no_prefe
     request = request.checked()
     study_path = locate("study", request.study)
     study = load_study(study_path)
+    if not request.python:
+        added = read_requirements([*request.pip, *study.pip], study_path.parent)
+        request = replace(request, pip=added)
     named_stacks = _named_stacks(request)
     devices = _devices(request, machine, named_stacks)
     found_no_gpu = not request.gpus and not machine.survey.gpus

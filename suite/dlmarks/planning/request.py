@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from dlmarks.catalog import limits
 from dlmarks.catalog.framework import Wanted
+from dlmarks.catalog.requirements import read_requirements
 from dlmarks.catalog.versions import version_key
 from dlmarks.dimensions import SWEPT
 from dlmarks.errors import DlmarksError, unknown_name
@@ -26,6 +28,8 @@ class Request:
     base: str | None = None
     frameworks: tuple[str, ...] = ()
     stacks: tuple[str, ...] = ()
+    # Requirements that are added to every stack.
+    pip: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
     batches: tuple[int, ...] = ()
     # The values given to the flag of each swept dimension, by its name.
@@ -68,6 +72,11 @@ class Request:
                 "--python uses what is installed, so --cuda, --cudnn and --common-with have "
                 "nothing to choose from"
             )
+        if self.python and self.pip:
+            raise DlmarksError(
+                "--python uses what is installed, so --pip can add nothing to it",
+                fix=f"install the packages with `{self.python} -m pip install`, or drop --python",
+            )
         if self.nodes > 1 and runtime in ("docker", "podman"):
             raise DlmarksError(
                 f"--nodes cannot use {runtime}, whose images stay on one node",
@@ -102,6 +111,7 @@ class Request:
             runtime="native" if self.python else runtime.replace("singularity", "apptainer"),
             python=locate_python(self.python) if self.python else None,
             frameworks=tuple(dict.fromkeys(str(Wanted.parse(f)) for f in self.frameworks)),
+            pip=read_requirements(self.pip, Path()),
             sweeps={
                 each.name: _known(each.name, given, each.choices) if each.choices else given
                 for each in SWEPT

@@ -39,6 +39,7 @@ def write_bundle(provision: Provision, out: Path, home: Home, progress: Progress
         if runtime == "native":
             # So that --runtime auto goes on to the runtime that these packages are for.
             write_atomically(scratch / "bundle/home/images/native/no-base-for-containers", "")
+        provision.layers.copy_to(Home(scratch / "bundle/home"), progress)
         staged_files = (path for path in (scratch / "bundle").rglob("*") if path.is_file())
         files = {str(path.relative_to(scratch / "bundle")): path for path in staged_files}
         files |= {

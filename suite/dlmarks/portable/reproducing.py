@@ -42,6 +42,7 @@ def recorded_plan(
         runtime=runtime or first.runtime,
         python=method.get("python"),
         base=base or _base_of(recorded),
+        pip=tuple(method.get("pip", ())),
         label=first.label,
         sustain_s=method.get("sustain_s"),
     ).checked()
@@ -59,10 +60,8 @@ def recorded_plan(
     }
     cases = tuple(_case(case, devices, stacks, subjects, machine, study) for case, _ in recorded)
     skipped = tuple(Skipped(s.framework, s.device, s.reason) for s in manifest.skipped)
-    plan = Plan(
-        request, study, inputs / "study.yaml", manifest.quick, timing, cases, skipped, is_fixed=True
-    )
-    return plan, manifest
+    plan = Plan(request, study, inputs / "study.yaml", manifest.quick, timing, cases, skipped)
+    return replace(plan, is_fixed=True, kept_inputs=inputs), manifest
 
 
 def _recorded(run: Path) -> tuple[Manifest, list[Recorded]]:

@@ -3,21 +3,23 @@
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlmarks.catalog.lookup import locate
 from dlmarks.catalog.model import names_a_model
 from dlmarks.catalog.paths import RECIPES
+from dlmarks.catalog.requirements import requirement_files
 from dlmarks.catalog.stack import stack_of_image
 from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256, link_or_copy, staged
+from dlmarks.home import Home
 from dlmarks.images import packages
 from dlmarks.images.recipe import (
     BASE_LABEL,
     BUILD_FOLDER,
     DIGEST_LABEL,
     STACK_LABEL,
-    Recipe,
     place_recipe,
     templates,
 )
@@ -25,6 +27,7 @@ from dlmarks.planning.plan import Plan, name_or_path
 from dlmarks.planning.request import Request
 from dlmarks.portable.tools import stage_dlmarks
 from dlmarks.processes import Output, run_captured
+from dlmarks.provisioning.provisioner import Provision
 from dlmarks.provisioning.reference_maker import cached_inputs
 from dlmarks.runtimes.apptainer import Apptainer
 from dlmarks.runtimes.runtime import IN_FOLDER, Image
@@ -69,8 +72,9 @@ class SifFiles(Apptainer):
             seal_sif(sif, target, labels.get(BASE_LABEL) or None)
         return stack, target
 
-    def enclose(self, recipe: Recipe, plan: Plan, out: Path) -> None:
+    def enclose(self, provision: Provision, out: Path) -> None:
         """Adds dlmarks and the plan's recipes to a stack's image, so that running it measures."""
+        recipe = provision.store.recipe_of(provision.plan.stacks[0])
         with self.home.scratch() as scratch:
             folder, output = scratch / "in", Output()
             packages.fetch(recipe.lock, recipe.stack.name, self.home, self.progress)
@@ -80,8 +84,9 @@ class SifFiles(Apptainer):
             runscript = (
                 templates()
                 .get_template("enclosed-runscript.sh.j2")
-                .render(facts, arguments=self._copy_inputs(plan, folder / "inputs"))
+                .render(facts, arguments=self._copy_inputs(provision.plan, folder / "inputs"))
             )
+            provision.layers.copy_to(Home(folder / "inputs/home"), self.progress)
             with self.progress.task(f"Building {out}"):
                 if not SifBuilder(self.builder, scratch, output).build(recipe, _ENCLOSE, runscript):
                     raise output.failure(f"building {out} failed", self.home.log("build-sif"))
@@ -121,6 +126,8 @@ class SifFiles(Apptainer):
             arguments += subject.options(spelled_inside) if request.networks else []
         for path in cached_inputs(plan, self.home):
             link_or_copy(path, folder / "home" / path.relative_to(self.home.root))
+        for path in requirement_files(plan.study.pip, plan.study_path.parent):
+            inside(path)
         return arguments + options_of(request)
 
     def _labels(self, sif: Path) -> dict[str, str]:
@@ -136,6 +143,7 @@ class SifFiles(Apptainer):
 def options_of(request: Request) -> list[str]:
     """The options for what is measured and how. The device is that of the machine that runs it."""
     swept = {"batch": request.batches, "threads": request.threads, "ranks": request.ranks}
+    listed: dict[str, Sequence[object]] = {**swept, **request.sweeps, "pip": request.pip}
     single = {
         "label": request.label,
         "repeats": request.repeats,
@@ -152,11 +160,7 @@ def options_of(request: Request) -> list[str]:
         "no-cpu-baseline": not request.cpu_baseline,
     }
     return [
-        *(
-            f"--{name}={v}"
-            for name, values in (swept | dict(request.sweeps)).items()
-            for v in values
-        ),
+        *(f"--{name}={v}" for name, values in listed.items() for v in values),
         *(f"--{name}={value}" for name, value in single.items() if value is not None),
         *(f"--{name}" for name, is_on in switches.items() if is_on),
     ]

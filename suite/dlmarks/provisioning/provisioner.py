@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dlmarks.catalog.paths import RECIPES
@@ -12,11 +12,13 @@ from dlmarks.home import Home
 from dlmarks.images.base import BaseUnavailableError, candidate_bases
 from dlmarks.images.locking import lock_new_stacks
 from dlmarks.images.packages import FetchError
-from dlmarks.planning.plan import Plan, name_or_path
+from dlmarks.planning.plan import Case, Plan, name_or_path
 from dlmarks.planning.planner import make_plan
+from dlmarks.planning.stack_choice import Preference
 from dlmarks.program import program_name
 from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ExistingEnvironment, ImageStore
+from dlmarks.provisioning.layers import Layers
 from dlmarks.runtimes.native import ExistingPython
 from dlmarks.runtimes.registry import ENGINES, open_runtime
 from dlmarks.runtimes.runtime import Image, RuntimeUnavailableError
@@ -27,7 +29,14 @@ class Provision:
     # Made again for this runtime, so that it prefers the images that are built.
     plan: Plan
     store: ImageStore
+    # By the names of their stacks, and with no packages added.
     images: dict[str, Image]
+    layers: Layers
+
+    def image_of(self, case: Case) -> Image:
+        """With the packages that the case needs. Raises ConflictError if there are none such."""
+        layer = self.layers.layer_of(case.stack, self.plan.requirements_of(case))
+        return replace(self.images[case.stack.name], layer=layer)
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,10 @@ class Provisioner:
             if vet:
                 vet(final, store.runtime.name)
             try:
+                # A conflict is found before a stack's gigabytes are fetched.
+                layers = Layers.locked_for(final, self.home, self.progress)
                 images = store.ensure(final.stacks)
+                layers.install(store.runtime, images)
             except BaseUnavailableError as error:
                 if plan.request.runtime != "auto" or plan.request.base not in (None, "bootstrap"):
                     raise self._with_login_node_advice(error, final, wanted) from error
@@ -64,7 +76,7 @@ class Provisioner:
             else:
                 if store.runtime.name == "native" and wanted != "native":
                     self._fell_back_mark.touch()
-                return Provision(final, store, images)
+                return Provision(final, store, images, layers)
         raise AssertionError("the native runtime needs no base")
 
     @property
@@ -78,9 +90,9 @@ class Provisioner:
     def _plan_for(self, store: ImageStore, plan: Plan) -> Plan:
         if plan.request.python or plan.is_fixed:
             return plan
-        if self.kept_stacks:
-            return make_plan(plan.request, self.machine, lambda s: s.name in self.kept_stacks)
-        return make_plan(plan.request, self.machine, store.is_built)
+        kept = self.kept_stacks
+        prefer: Preference = (lambda stack: stack.name in kept) if kept else store.is_built
+        return replace(make_plan(plan.request, self.machine, prefer), kept_inputs=plan.kept_inputs)
 
     def _stores(self, plan: Plan, obstacles: list[DlmarksError]) -> Iterator[ImageStore]:
         request = plan.request
@@ -133,6 +145,10 @@ class Provisioner:
         for network in plan.networks:
             if not network.path.is_relative_to(RECIPES):  # its reference may need another image
                 words += ["--network", str(network.path)]
+        words += [f"--pip={requirement}" for requirement in request.pip]
+        if needy := [s for s in plan.subjects if any(s.packages(k.framework) for k in plan.stacks)]:
+            words += ["--study", name_or_path(plan.study_path)]
+            words += [f"--network={subject.own_file or subject.name}" for subject in needy]
         command = f"DLMARKS_HOME={shlex.quote(str(self.home.root))} {shlex.join(words)}"
         fix = f"{error.fix}\nif this node has no internet, first run on a login node:\n{command}"
         return DlmarksError(error.seen, cause=error.cause, fix=fix, log=error.log)

@@ -202,6 +202,9 @@ class Provenance(Stored):
     # What that name stood for when the image was built.
     base_digest: str | None = None
     lock_hash: str | None = None
+    # The versions of those on top of the image, and a hash of their files.
+    added_packages: dict[str, str] = {}
+    layer_hash: str | None = None
     worker_hash: str
     seed: int
     python: str | None = None

@@ -39,6 +39,10 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / MANIFEST).is_file()
 
+    @property
+    def inputs(self) -> Path:
+        return self.path / "inputs"
+
     def read_manifest(self) -> Manifest:
         if not self.exists:
             inner = sorted(self.path.glob(f"*/{MANIFEST}"))
@@ -64,7 +68,7 @@ class RunFolder:
 
     def keep_input(self, name: str, source: Path) -> None:
         """Copies a recipe into the run, byte for byte, unless it is there already."""
-        target = self.path / "inputs" / name
+        target = self.inputs / name
         if not target.exists():
             with staged(target) as draft:
                 draft.write_bytes(source.read_bytes())

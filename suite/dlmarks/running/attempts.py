@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dlmarks.hardware.cpu import Cpu
+from dlmarks.images.layers import ConflictError
 from dlmarks.kind import part_of
 from dlmarks.launching.nodes import run_on_nodes
 from dlmarks.launching.plausibility import with_rates_checked, with_version_checked
@@ -77,13 +78,17 @@ class Attempts:
     def make(self, case: Case, timeout_s: float, inherited: Inherited) -> Outcome:
         if case.traits.needs_gpu and not case.device.is_gpu:
             return unsupported(f"{case.traits.title.lower()} need a GPU")
+        try:
+            self.provision.image_of(case)
+        except ConflictError as error:
+            return unsupported(error.seen)
         measuring: Measuring = part_of(case.task, "measuring")
         return measuring.measure(self, case, timeout_s, inherited)
 
     def in_worker(
         self, case: Case, job: FrameworkJob, timeout_s: float, cache: Path | None = None
     ) -> Outcome:
-        runtime, image = self.provision.store.runtime, self.provision.images[case.stack.name]
+        runtime, image = self.provision.store.runtime, self.provision.image_of(case)
         if case.nodes > 1:
             work = partial(run_on_nodes, runtime, image, self.worker, job, case, timeout_s)
             return self.watched(case, work)

@@ -62,6 +62,7 @@ def describe_run(
             "seed": SEED,
             "time_mismatches": time_mismatches,
             "python": python,
+            "pip": list(plan.request.pip),
             "sustain_s": plan.request.sustain_s,
         },
         worker_hash=worker_hash,
@@ -142,8 +143,8 @@ def _identity(manifest: Manifest) -> dict[str, object]:
         "study": manifest.study,
         "quick": manifest.quick,
         "processes": manifest.processes,
-        # A run may be resumed with a larger budget.
-        **{name: value for name, value in manifest.method.items() if name != "case_budget_s"},
+        # A run may be resumed with a larger budget, and its packages are among its definitions.
+        **{k: value for k, value in manifest.method.items() if k not in ("case_budget_s", "pip")},
         **{
             field: ", ".join(sorted({str(key[field]) for key in keys}))
             for field in CaseKey.model_fields
@@ -162,5 +163,6 @@ def definitions(manifest: Manifest) -> dict[str, str]:
             f"definition of {network.name}": network.graph_hash[:12]
             for network in manifest.networks
         },
+        "list of added packages": ", ".join(manifest.method.get("pip", ())) or "empty",
         "worker": manifest.worker_hash[:12],
     }

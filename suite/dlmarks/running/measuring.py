@@ -179,6 +179,8 @@ class Measurer:
 
     def _provenance(self, case: Case, answer: Answer) -> Provenance:
         image, on_gpu = self.provision.images[case.stack.name], case.device.is_gpu
+        layer = self.provision.layers.lock_of(case.stack, self.provision.plan.requirements_of(case))
+        added = {package.name: package.version for package in (layer.packages if layer else ())}
         return Provenance(
             cpu=self.machine.cpu.model,
             gpu=case.device.model if on_gpu else None,
@@ -195,6 +197,8 @@ class Measurer:
             base=image.recipe.base.identity if image.recipe and image.recipe.base else None,
             base_digest=image.base_digest,
             lock_hash=file_sha256(case.stack.lock_path) if image.recipe else None,
+            added_packages=added,
+            layer_hash=layer.digest if layer and added else None,
             worker_hash=self.attempts.worker.hash,
             seed=SEED,
             python=answer.get("python"),

@@ -82,6 +82,7 @@ class Suite:
         with folder.exclusive(), self.home.scratch() as caches:
             self._open(folder, self._manifest(plan, provision.store.runtime.name))
             keep_inputs(plan, folder)
+            provision.layers.keep_locks(folder.inputs)
             options = self.options
             parts = (
                 provision,
@@ -124,6 +125,7 @@ class Suite:
         stored = folder.read_manifest()
         if plan.request.runtime == "auto" and stored.cases:
             plan = replace(plan, request=replace(plan.request, runtime=stored.cases[0].key.runtime))
+        plan = replace(plan, kept_inputs=plan.kept_inputs or folder.inputs)
         provisioner = replace(provisioner, kept_stacks=frozenset(s.name for s in stored.stacks))
         return provisioner.provide(
             plan, lambda final, runtime: _require_same(folder, self._manifest(final, runtime))

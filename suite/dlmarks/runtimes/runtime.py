@@ -13,13 +13,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
+from dlmarks.catalog.lock import LayerLock
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.files import json_sha256
 from dlmarks.hardware.vendor import SELECTING_VARIABLE
 from dlmarks.home import Home
 from dlmarks.images.base import BaseUnavailableError
-from dlmarks.images.recipe import Recipe
+from dlmarks.images.layers import site_packages
+from dlmarks.images.recipe import PREFIX, Recipe
 from dlmarks.processes import Command, Exit, Output, run_attached, run_captured
 from dlmarks.progress import Progress
 
@@ -29,6 +31,7 @@ WORK_FOLDER = "/work"
 # Within a mount of ours, so that no image needs a mount point for it.
 CACHE_FOLDER = "/tmp/compile-cache"
 _PTX_CACHE_FOLDER = "/tmp/ptx-cache"
+_LAYER_FOLDER = "/tmp/added-packages"
 # The driver's own limit is too small for TensorFlow's kernels, and this is the most it allows.
 _PTX_CACHE_BYTES = 4 << 30
 # Labels by which an engine's leftover containers are recognised.
@@ -41,6 +44,14 @@ class RuntimeUnavailableError(DlmarksError):
 
 
 @dataclass(frozen=True)
+class Layer:
+    """Packages in a folder of the host's, which every launch of an image gets on Python's path."""
+
+    folder: Path
+    lock: LayerLock
+
+
+@dataclass(frozen=True)
 class Image:
     stack: Stack
     # What the runtime starts: a Docker tag, a SIF, an environment prefix or a Python.
@@ -49,6 +60,12 @@ class Image:
     recipe: Recipe | None = None
     # Of the base that it was built on, where that is known.
     base_digest: str | None = None
+    layer: Layer | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Of the image and its layer. None for what may change unseen, as with --python."""
+        return self.id and json_sha256([self.id, self.layer and self.layer.lock.digest])
 
 
 @dataclass(frozen=True)
@@ -84,6 +101,8 @@ class Launch:
     cache: Path | None = None
     # Outlives the run, for what the driver compiles from PTX.
     ptx_cache: Path | None = None
+    # The folder of the image's added packages.
+    layer: Path | None = None
 
     @property
     def gpu_uuids(self) -> list[str]:
@@ -92,19 +111,20 @@ class Launch:
     def create_folders(self) -> None:
         for name in ("in", "out", "home", "tmp"):
             (self.scratch / name).mkdir(exist_ok=True)
-        for mount in self._caches():
+        for mount in self._within_tmp():
             (self.scratch / mount.target.lstrip("/")).mkdir(exist_ok=True)
 
-    def _caches(self) -> list[Mount]:
+    def _within_tmp(self) -> list[Mount]:
         caches = {CACHE_FOLDER: self.cache, _PTX_CACHE_FOLDER: self.ptx_cache}
-        return [Mount(source, target, True) for target, source in caches.items() if source]
+        mounts = [Mount(source, target, True) for target, source in caches.items() if source]
+        return mounts + ([Mount(self.layer, _LAYER_FOLDER, writable=False)] if self.layer else [])
 
     def mounts(self) -> list[Mount]:
         return [
             Mount(self.scratch / "in", IN_FOLDER, writable=False),
             Mount(self.scratch / "out", "/dlmarks/out", writable=True),
             Mount(self.scratch / "tmp", "/tmp", writable=True),
-            *self._caches(),
+            *self._within_tmp(),
             *([Mount(self.work, WORK_FOLDER, writable=True)] if self.work else []),
         ]
 
@@ -204,8 +224,14 @@ class Runtime(ABC):
     def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
         """Builds from the recipe and its packages in `scratch`/in. Only a whole image is found."""
 
-    def prepared(self, launch: Launch) -> Launch:
-        """With its folders, and on a GPU with the driver's cache, which an empty home lacks."""
+    def prepared(self, launch: Launch, image: Image | None = None) -> Launch:
+        """With its folders, the image's layer, and on a GPU the driver's cache of compiled PTX."""
+        if image and (layer := image.layer):
+            root = Path(_LAYER_FOLDER) if self.is_container else layer.folder
+            own = image.stack.variables(PREFIX if self.is_container else image.reference)
+            paths = [str(site_packages(root, layer.lock)), own.get("PYTHONPATH")]
+            environment = {"PYTHONPATH": ":".join(filter(None, paths)), **launch.environment}
+            launch = replace(launch, environment=environment, layer=layer.folder)
         if launch.gpu_uuid:
             folder = self.home.folder("cuda", "ptx-cache")
             variables = {

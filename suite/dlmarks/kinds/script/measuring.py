@@ -35,7 +35,7 @@ def measure(attempts: Attempts, case: Case, timeout_s: float, inherited: Inherit
 
 
 def _run_script(attempts: Attempts, case: Case, timeout_s: float, stop: threading.Event) -> Outcome:
-    runtime, image = attempts.provision.store.runtime, attempts.provision.images[case.stack.name]
+    runtime, image = attempts.provision.store.runtime, attempts.provision.image_of(case)
     program = case.network
     assert isinstance(program, Program)
     if program.script.offline and not runtime.cuts_network(image):
