@@ -170,6 +170,69 @@ def on_the_gpu(job):
     job["device"] = "gpu"
 
 
+def wrap_model_method(name, wrapper):
+    from dlmarks_worker.adapters.pytorch.model import ADAPTER
+
+    real = getattr(ADAPTER, name)
+    setattr(ADAPTER, name, lambda self, *given, **named: wrapper(self, real, *given, **named))
+
+
+def model_gradient_dropped(job):
+    def build(self, real):
+        real(self)
+        kernels = [weight for weight in self._weights.values() if weight.dim() == 2]
+        kernels[len(kernels) // 2].register_hook(lambda gradient: gradient * 0)
+
+    wrap_model_method("_build", build)
+
+
+def model_half_batch_skipped(job):
+    def outputs(self, real, inputs):
+        half = real(self, [values[: len(values) // 2] for values in inputs])
+        return self.program.changed(lambda t: __import__("torch").cat([t, t]), half)
+
+    wrap_model_method("_outputs", outputs)
+
+
+def model_half_batch_skipped_backward(job):
+    def of_half(tensor):
+        half = len(tensor) // 2
+        doubled = 2 * tensor[:half] - tensor[:half].detach()
+        return __import__("torch").cat([doubled, tensor[half:].detach()])
+
+    wrap_model_method(
+        "_outputs", lambda self, real, x: self.program.changed(of_half, real(self, x))
+    )
+
+
+def model_in_bf16(job):
+    def outputs(self, real, inputs):
+        with __import__("torch").autocast("cpu"):
+            return real(self, inputs)
+
+    wrap_model_method("_outputs", outputs)
+
+
+def model_in_fp32(job):
+    wrap_model_method("_outputs", lambda self, real, inputs: self._model(inputs))
+
+
+def model_infers_as_it_trains(job):
+    wrap_model_method("_set_training", lambda self, real, training: real(self, True))
+
+
+def model_not_updated(job):
+    wrap_model_method("control", lambda self, real, rate, dropout: real(self, 0, dropout))
+
+
+def model_not_reduced(job):
+    def train(self, real, *batch):
+        with self._model.no_sync():
+            return real(self, *batch)
+
+    wrap_model_method("_train", train)
+
+
 def work(job, channel, real=worker._work):
     fault = json.loads(faults.BY_BATCH).get(str(job.get("batch")))
     if fault:

@@ -20,6 +20,8 @@ from dlmarks.home import Home
 
 # The package behind each.
 ZOOS = {"torchvision": "torchvision", "timm": "timm", "hf": "transformers", "keras": "keras"}
+_AT_LEAST = {"keras": "keras>=3"}
+_FRAMEWORKS = {"torch", "tensorflow"}
 HUB_CONFIGURATION = "config.json"
 _BATCH, _HF_BATCH = 32, 8
 _ZOO_ENTRY = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?", re.ASCII)
@@ -77,9 +79,8 @@ class Model(Subject):
         return json_sha256([self.name, {name: file_sha256(path) for name, path in files.items()}])
 
     def frameworks(self, of_study: tuple[str, ...]) -> tuple[str, ...]:
-        if "keras" in self._imports:
-            able = DEFAULT_FRAMEWORKS
-        else:
+        able: tuple[str, ...] = DEFAULT_FRAMEWORKS
+        if not self.uses_keras:
             able = (
                 ("tensorflow",) if self._imports & _FRAMEWORKS == {"tensorflow"} else ("pytorch",)
             )
@@ -87,7 +88,11 @@ class Model(Subject):
 
     def packages(self, framework: str) -> tuple[str, ...]:
         usable = ZOOS.values() if framework == "pytorch" else ["keras"]
-        return tuple(name for name in usable if name in self._imports)
+        return tuple(_AT_LEAST.get(name, name) for name in usable if name in self._imports)
+
+    @property
+    def uses_keras(self) -> bool:
+        return "keras" in self._imports
 
     @cached_property
     def _imports(self) -> set[str]:
@@ -105,9 +110,6 @@ class Model(Subject):
         words = {word for path in code for word in string_literals(path.read_bytes())}
         found = sorted({*code, *small_files_named(words, folder).values()})
         return {str(path.relative_to(folder)): path for path in found}
-
-
-_FRAMEWORKS = {"torch", "tensorflow"}
 
 
 def names_a_model(text: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from dlmarks import json_keys
 from dlmarks.catalog.gpu_names import gpu_named
+from dlmarks.catalog.model import find_model, names_a_model
 from dlmarks.cluster import resources, slurm
 from dlmarks.cluster.batch_script import batch_script
 from dlmarks.cluster.gpu_choice import GpuChoice, refusal
@@ -14,7 +15,6 @@ from dlmarks.cluster.settings import SlurmSettings
 from dlmarks.cluster.site import Site
 from dlmarks.cluster.slurm import Node
 from dlmarks.cluster.status import task_states
-from dlmarks.catalog.model import find_model, names_a_model
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.gpus import GpuSurvey
 from dlmarks.hardware.machine import Machine

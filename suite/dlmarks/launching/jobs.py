@@ -51,17 +51,17 @@ def model_job(task: str, case: Case, timing: Timing, cpu: Cpu) -> ModelJob:
         "entry": model.entry,
         "script": model.path.name if model.path and not model.zoo else None,
         "runs_remote_code": model.runs_remote_code,
-        "uses_keras": "keras" in model.packages(case.stack.framework),
+        "uses_keras": model.uses_keras,
         "files": {name: b64encode(p.read_bytes()).decode() for name, p in model.sources.items()},
     }
-    return {
+    job: NetworkJob = {
         **framework_job(task, case, timing, cpu),
         "network": {"layers": [], "training": DEFAULT_TRAINING.model_dump()},
-        "model": source,
         "parameters": None,
         "batch": case.batch,
         "seed": SEED,
     }
+    return cast(ModelJob, {**job, "model": source})
 
 
 def timing_budgets(timing: Timing) -> Budgets:

@@ -149,6 +149,8 @@ class Verification(Stored):
     # "own" where it is the user's or zoo's model itself, in float64. Each tensor then has a limit
     # of its own, and those above are of the tensors that came nearest to theirs.
     reference: str | None = None
+    # Frameworks that agree on it had the same weights, inputs and loss.
+    reference_loss: float | None = None
     median_gradient_error: float | None = None
     median_gradient_tolerance: float | None = None
     # Those that rounding alone could turn into anything, and that were only found to be there.

@@ -74,9 +74,9 @@ def _on_the_cpu(task: str, precision: str, case: Case, attempts: Attempts) -> Mo
 
 def _found(attempts: Attempts, case: Case, job: ModelJob, timeout_s: float) -> Outcome:
     """Once in a run. It outlasts the run only where nothing in the image can change unseen."""
-    runtime, image = attempts.provision.store.runtime, attempts.provision.images[case.stack.name]
+    runtime, image = attempts.provision.store.runtime, attempts.provision.image_of(case)
     work: dict[str, Any] = {k: v for k, v in job.items() if k not in ("threads", "cpus")}
-    key = json_sha256([work, image.reference, image.id, attempts.worker.hash])
+    key = json_sha256([work, image.fingerprint or image.reference, attempts.worker.hash])
     if key in attempts.found_of_models:
         return attempts.found_of_models[key]
     path = runtime.home.root / "references" / f"{key}.json"
@@ -84,6 +84,6 @@ def _found(attempts: Attempts, case: Case, job: ModelJob, timeout_s: float) -> O
         return Outcome(json.loads(path.read_bytes()))
     outcome = run_job(runtime, image, attempts.worker, job, timeout_s=timeout_s)
     attempts.found_of_models[key] = outcome
-    if outcome.answer["status"] == "verified" and image.recipe:
+    if outcome.answer["status"] == "verified" and image.fingerprint:
         write_atomically(path, json.dumps(outcome.answer))
     return outcome

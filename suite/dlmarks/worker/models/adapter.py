@@ -2,12 +2,12 @@
 
 import math
 from abc import abstractmethod
-from typing import Iterator, List, Optional, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
 from ..adapter import Adapter, Named, Outputs
-from ..messages import ModelJob
+from ..messages import Json, ModelJob
 from ..seeded import Array, Batch
 from .loading import load_program
 from .program import Program
@@ -44,7 +44,7 @@ class ModelAdapter(Adapter):
             scale = 2.0 ** math.floor(math.log2(_LARGEST_SCALED_GRADIENT / largest))
             self._loss_scale = min(scale, _LARGEST_LOSS_SCALE)
 
-    def _copied(self, tensors: "dict[str, object]") -> "dict[str, Array]":
+    def _copied(self, tensors: Json) -> Dict[str, Array]:
         return {name: np.array(self.program.read(tensor)) for name, tensor in tensors.items()}
 
     def _seeded_state(self) -> Named:

@@ -9,6 +9,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from .. import seeded
+from ..adapter import Unsupported
 from ..messages import Json
 from ..seeded import Array
 from .program import BatchNorm, Loss, Pass, Program, Watcher, conv_node, recurrent_node
@@ -29,7 +31,9 @@ class KerasProgram(Program):
         self._draws = 0
 
     def widen(self) -> None:
-        """It was built in float64."""
+        """It was built in float64, unless it overrules the policy."""
+        if not any(weight.dtype == "float64" for weight in self.weights.values()):
+            raise Unsupported("it sets its own dtype, so it has no float64")
 
     def call_with(self, model: Any, inputs: Sequence[Any], training: bool) -> Any:
         arguments = self.arguments(inputs)
@@ -37,7 +41,7 @@ class KerasProgram(Program):
         return model(list(arguments) if is_tuple else arguments, training=training)
 
     def call(self, values: Json, inputs: Sequence[Any], training: bool) -> Tuple[Any, Json]:
-        """With these values for its variables. Gives its outputs, and the state that has changed."""
+        """Its outputs with these values for its variables, and the state that has changed."""
         variables = {**self.weights, **self.state}
         with keras.StatelessScope([(v, values[name]) for name, v in variables.items()]) as scope:
             before = {name: scope.get_current_value(v) for name, v in self.state.items()}
@@ -77,8 +81,8 @@ class KerasProgram(Program):
 
     def blurred(self, tensor: Any, share: float) -> Any:
         self._draws += 1
-        noise = np.random.RandomState(self._draws).uniform(1 - share, 1 + share, tensor.shape)
-        return tensor * ops.convert_to_tensor(noise, keras.backend.standardize_dtype(tensor.dtype))
+        noise = seeded.uniform(self._draws, "rounding", tuple(tensor.shape), share / math.sqrt(3))
+        return tensor * (1 + ops.cast(ops.convert_to_tensor(noise), tensor.dtype))
 
     def read(self, tensor: Any) -> Array:
         return ops.convert_to_numpy(tensor)
@@ -130,18 +134,15 @@ class KerasProgram(Program):
                 del vars(layer)["call"]
 
     def observe(self, inputs: List[Array], training: bool, loss: Optional[Loss] = None) -> Pass:
-        tensors, state = self._as_tensors(inputs), _values(self.state)
-
-        def run(weights: Json) -> Tuple[Any, List[Any]]:
+        def run(weights: Json, state: Json, tensors: List[Any]) -> Tuple[Any, List[Any]]:
             outputs, _ = self.call({**weights, **state}, tensors, training)
             self.floats(outputs)
             return loss(outputs) if loss else None, self.tensors(outputs)
 
+        arguments = _values(self.weights), _values(self.state), self._as_tensors(inputs)
         if not loss:
-            return Pass(list(map(self.read, run(_values(self.weights))[1])), None, {})
-        (value, outputs), found = _DIFFERENTIATE[keras.backend.backend()](
-            run, _values(self.weights)
-        )
+            return Pass(list(map(self.read, run(*arguments)[1])), None, {})
+        (value, outputs), found = _DIFFERENTIATE[keras.backend.backend()](run, *arguments)
         gradients = {name: self.read(found[name]) for name in self.weights if name in found}
         return Pass(list(map(self.read, outputs)), float(self.read(value)), gradients)
 
@@ -207,30 +208,31 @@ def _values(variables: Json) -> Json:
     return {name: variable.value for name, variable in variables.items()}
 
 
-Run = Callable[[Json], Tuple[Any, List[Any]]]
+Run = Callable[..., Tuple[Any, List[Any]]]
 
 
-def _in_torch(run: Run, weights: Json) -> Tuple[Any, Json]:
+def _in_torch(run: Run, weights: Json, *rest: Any) -> Tuple[Any, Json]:
     import torch
 
-    result = run(weights)
+    result = run(weights, *rest)
     found = torch.autograd.grad(result[0], list(weights.values()), allow_unused=True)
     return result, {name: value for name, value in zip(weights, found) if value is not None}
 
 
-def _in_tensorflow(run: Run, weights: Json) -> Tuple[Any, Json]:
+def _in_tensorflow(run: Run, weights: Json, *rest: Any) -> Tuple[Any, Json]:
     import tensorflow as tf
 
     with tf.GradientTape() as tape:
-        result = run(weights)
+        result = run(weights, *rest)
     found = tape.gradient(result[0], weights).items()
     return result, {name: tf.convert_to_tensor(g) for name, g in found if g is not None}
 
 
-def _in_jax(run: Run, weights: Json) -> Tuple[Any, Json]:
+def _in_jax(run: Run, weights: Json, *rest: Any) -> Tuple[Any, Json]:
     import jax
 
-    result, found = jax.value_and_grad(run, has_aux=True)(weights)
+    # Compiling it whole is several times quicker than compiling each operation.
+    result, found = jax.jit(jax.value_and_grad(run, has_aux=True))(weights, *rest)
     return result, found
 
 

@@ -81,7 +81,7 @@ def misses_of(found: Digests, targets: Json) -> List[Miss]:
 
 
 def median_miss(found: Digests, targets: Json, setup: Setup) -> Optional[Miss]:
-    """One flipped ReLU can spoil a few gradients in 16 bits, and a skipped sample spoils them all."""
+    """A ReLU that rounding flips spoils a few gradients, and a skipped sample spoils all."""
     judged = {name: target for name, target in targets.items() if target["limit"] < UNJUDGED}
     if not judged:
         return None

@@ -30,21 +30,22 @@ _PACKAGE = "own_model"
 def load_program(job: ModelJob) -> Program:
     """For one rank's share of the batch. The framework has been set up for the job."""
     source = job["model"]
-    _set_variables(job)
+    os.environ.update(KERAS_BACKEND=_KERAS_BACKENDS[job["framework"]], HF_HUB_OFFLINE="1")
     folder = unpack(source["files"])
     try:
-        with _seeded(job["seed"]):
+        with _seeded(job["seed"]), _keras_prepared(job):
             if source["script"]:
                 function = _function_in(folder / source["script"], source["entry"])
             else:
                 function = zoos.function_for(source, folder)
-        with _seeded(job["seed"]), _keras_prepared(job):
             program = _program_of(function(job["batch"] // job["ranks"]), job)
             tame(program, job["seed"])
             for name, values in job["survey"]["statistics"].items() if "survey" in job else ():
                 program.write(program.state[name], np.array(values, np.float32))
     except ModuleNotFoundError as error:
         raise _lack_of(error) from error
+    except SyntaxError as error:
+        raise CaseError(f"SyntaxError: {error.msg}") from error
     except SystemExit as error:
         raise CaseError(
             "the file ends the program; put its script under `if __name__ == '__main__':`"
@@ -54,24 +55,16 @@ def load_program(job: ModelJob) -> Program:
     return program
 
 
-def _set_variables(job: ModelJob) -> None:
-    os.environ.update(KERAS_BACKEND=_KERAS_BACKENDS[job["framework"]], HF_HUB_OFFLINE="1")
-    if job["precision"] == "fp64":
-        os.environ["KERAS_X64_MODE"] = "explicit_x64"
-
-
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     random.seed(seed)
     np.random.seed(seed)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(seed)
-    if "keras" in sys.modules:
-        sys.modules["keras"].utils.set_random_seed(seed)
     # Left without a seed, NumPy's newer generator would take one from the system.
     fresh = getattr(np.random, "default_rng", None)
     if fresh:
-        np.random.default_rng = lambda seed=None: fresh(  # type: ignore[assignment]
+        np.random.default_rng = lambda seed=None: fresh(
             random.getrandbits(64) if seed is None else seed
         )
     try:
@@ -82,16 +75,20 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _keras_prepared(job: ModelJob) -> Any:
-    """Keras fixes a layer's precision as it builds it, and the function may be first to import it."""
+    """Keras fixes a layer's precision as it builds it."""
     if not job["model"]["uses_keras"]:
         return ExitStack()
     import keras
 
     if int(keras.__version__.partition(".")[0]) < 3:
         raise Unsupported(f"a Keras model needs Keras 3, and this stack has {keras.__version__}")
+    if job["precision"] == "fp64" and job["framework"] != "tensorflow":
+        if not hasattr(keras.config, "set_x64_mode"):
+            raise Unsupported(f"Keras {keras.__version__} has float64 only in TensorFlow")
+        keras.config.set_x64_mode("explicit_x64")
     keras.config.set_dtype_policy(_KERAS_POLICIES.get(job["precision"], "float32"))
     keras.utils.set_random_seed(job["seed"])
-    return keras.device("cpu:0")
+    return keras.device("cpu")
 
 
 def _function_in(path: Path, name: str) -> Callable[[int], Any]:

@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Any, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class _Seen(NamedTuple):
     # One for the first rank, and one for the others if there are any.
     outputs: List[Digests]
     gradients: Digests
+    losses: List[Optional[float]]
 
 
 class ReferenceMaker:
@@ -39,7 +40,7 @@ class ReferenceMaker:
         self._batch = self._distinct = job["batch"]
         self._modes = [False] if job["step"] == "forward" else [True, False]
         # For training and for inference: which of the outputs grow with the batch.
-        self._grows: Json = {}
+        self._grows: Dict[bool, List[bool]] = {}
         self._largest_gradient = 0.0
 
     def make(self) -> Json:
@@ -67,6 +68,7 @@ class ReferenceMaker:
             "step": outputs[0],
             "inference": outputs[-1],
             "gradients": gradients,
+            "loss": exact[0].losses[0],
             "largest_gradient": self._largest_gradient,
             "has_dropout": program.dropout.is_found,
             "doubt": self._doubt(outputs[0][0], gradients, exact[0], halved),
@@ -104,30 +106,21 @@ class ReferenceMaker:
         """Each rank has a batch of its own, and the gradients are the mean over all the ranks."""
         program, ranks, distinct = self._program, self._setup["ranks"], self._distinct
         repeats, grows = self._batch // distinct, self._grows.get(training, [])
-
-        def loss_of_whole_batch(outputs: Any) -> Any:
-            pending = list(grows)
-
-            def stretch(tensor: Any) -> Any:
-                if not (pending and pending.pop(0)):
-                    return tensor
-                rows = program.repeated(program.reshaped(tensor, (distinct, -1)), repeats)
-                return program.reshaped(rows, (-1, *tensor.shape[1:]))
-
-            return program.loss(program.changed(stretch, outputs))
-
         program.dropout.switch(not training)
-        seen = _Seen([], {})
+        seen = _Seen([], {}, [])
         for rank, share in enumerate([1 / ranks, 1 - 1 / ranks][:ranks]):
             order = known_order(distinct, rank)
             order = np.resize(order[: (distinct + 1) // 2], distinct) if halved else order
             inputs = samples_of(program.inputs, self._batch, order)
-            found = program.observe(inputs, training, loss_of_whole_batch if training else None)
-            _require_sound([*found.outputs, *found.gradients.values()])
+            found = program.observe(
+                inputs, training, self._loss_of_whole_batch if training else None
+            )
+            _require_sound([*found.outputs, np.array(found.loss or 0), *found.gradients.values()])
             whole = [
                 stretched(values, distinct, repeats) if grows and grows[n] else values
                 for n, values in enumerate(found.outputs)
             ]
+            seen.losses.append(found.loss)
             seen.outputs.append(limits.output_digests(whole, found.loss))
             for name, digest in limits.digests_of(found.gradients.items()).items():
                 so_far = seen.gradients[name].sketch if name in seen.gradients else 0
@@ -136,8 +129,21 @@ class ReferenceMaker:
                 self._largest_gradient = max(self._largest_gradient, largest)
         return seen
 
+    def _loss_of_whole_batch(self, outputs: Any) -> Any:
+        """The model's loss may hold a label for each sample of the batch."""
+        program, pending = self._program, list(self._grows.get(True, []))
+
+        def stretch(tensor: Any) -> Any:
+            if not (pending and pending.pop(0)):
+                return tensor
+            rows = program.reshaped(tensor, (self._distinct, -1))
+            rows = program.repeated(rows, self._batch // self._distinct)
+            return program.reshaped(rows, (-1, *tensor.shape[1:]))
+
+        return program.loss(program.changed(stretch, outputs))
+
     def _with_rounding(self) -> List[_Seen]:
-        """The same passes, with every weight and every layer's result as far off as rounded ones."""
+        """The same passes, with each weight and each layer's result as far off as if rounded."""
         program, share = self._program, limits.rounding_of(self._setup)
         for position, weight in enumerate(program.weights.values()):
             values = program.read(weight)

@@ -8,11 +8,13 @@ import numpy as np
 
 from .. import seeded
 from ..seeded import Array
-from .program import BatchNorm, Program
+from .program import Program
 
 # After a batch norm, a ReLU that cuts at the mean makes every layer magnify the rounding before it
-# by a fifth. One that cuts two deviations away hardly does.
-_NORM_GAIN, _NORM_BIAS = 0.5, 1.0
+# by a fifth. One that cuts this far from it hardly does.
+_DEVIATIONS_TO_ZERO = 2.4
+# Keeps the values below the ceiling of a ReLU6.
+_NORM_GAIN = 0.5
 # For what starts at or near zero, and would hide the layers before it: the gain at the end of a
 # residual branch, or a layer scale.
 _LEAST_GAIN = 0.1
@@ -22,30 +24,22 @@ _BIAS = re.compile(r"(bias|beta)\w*$")
 def tame(program: Program, seed: int) -> None:
     """Weights that have been trained are never all alike, so PyTorch's stay as they are."""
     tensors = {**program.state, **program.weights}
-    program.fresh_norms = [norm for norm in program.batch_norms() if _is_fresh(program, norm)]
+    program.fresh_norms = [
+        norm
+        for norm in program.batch_norms()
+        if not (norm.bias and program.read(tensors[norm.bias]).any())
+    ]
     for position, (name, tensor) in enumerate(program.weights.items()):
         values = _tamed(program, name, program.read(tensor), seed + position)
         if values is not None:
             program.write(tensor, values)
-    for position, norm in enumerate(program.fresh_norms):
-        gain = program.read(tensors[norm.gain]) if norm.gain else None
-        if norm.bias and (gain is None or (gain == 1).all()):
-            shape, scale = tuple(tensors[norm.bias].shape), 1 if norm.gain else 1 / _NORM_GAIN
-            signs = np.sign(seeded.uniform(seed + position, "batch norm", shape, 1) + SHIFT)
-            program.write(tensors[norm.bias], _NORM_BIAS * scale * signs)
-            if norm.gain:
-                program.write(tensors[norm.gain], np.full(shape, _NORM_GAIN))
-
-
-import os
-
-SHIFT = float(os.environ.get("SHIFT", 0))
-_NORM_BIAS = float(os.environ.get("NB", 1))
-
-
-def _is_fresh(program: Program, norm: BatchNorm) -> bool:
-    tensors = {**program.state, **program.weights}
-    return not (norm.bias and program.read(tensors[norm.bias]).any())
+    for norm in program.fresh_norms:
+        gain = tensors[norm.gain] if norm.gain else None
+        if norm.bias and (gain is None or (program.read(gain) == 1).all()):
+            shape, scale = tuple(tensors[norm.bias].shape), 1 if gain is None else _NORM_GAIN
+            program.write(tensors[norm.bias], np.full(shape, _DEVIATIONS_TO_ZERO * scale))
+            if gain is not None:
+                program.write(gain, np.full(shape, _NORM_GAIN))
 
 
 def _tamed(program: Program, name: str, values: Array, seed: int) -> Optional[Array]:

@@ -109,7 +109,7 @@ class TorchProgram(Program):
         tensor.detach().copy_(torch.from_numpy(np.asarray(values)))
 
     def layers(self) -> Iterator[Tuple[str, Any]]:
-        return iter(self.model.named_modules())
+        yield from self.model.named_modules()
 
     def batch_norms(self) -> Iterator[BatchNorm]:
         return (norm for _, norm in self._batch_norms())

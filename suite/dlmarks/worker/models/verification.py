@@ -7,6 +7,7 @@ import numpy as np
 
 from ..adapter import CaseError, Named, Outputs, Unsupported
 from ..messages import Json, ModelJob
+from ..seeded import Array
 from ..update_check import UpdateCheck
 from . import limits
 from .adapter import ModelAdapter
@@ -99,9 +100,9 @@ class ModelVerification:
             is_there = miss.name in found and found[miss.name].sketch.any()
             if not (is_there or target["is_zero"] or target["moved"] > 1):
                 self._faults.append("no gradient for " + miss.name)
-            elif is_there and not np.isfinite(found[miss.name].sketch).all():
-                self._note("gradient", miss)
-            elif miss.limit < UNJUDGED and not target["is_zero"]:
+            elif (is_there and not np.isfinite(found[miss.name].sketch).all()) or (
+                miss.limit < UNJUDGED and not target["is_zero"]
+            ):
                 self._note("gradient", miss)
             else:
                 self._unjudged += 1
@@ -138,6 +139,7 @@ class ModelVerification:
             return None
         route = f"{self._expected['distinct']} distinct samples"
         summary: Json = {"route": route, "reference": "own", "loss_error": None}
+        summary["reference_loss"] = self._expected["loss"]
         for kind, miss in self._worst.items():
             summary[kind + "_error"] = miss.error if math.isfinite(miss.error) else None
             if kind != "loss":
@@ -147,5 +149,5 @@ class ModelVerification:
         return dict(summary, unjudged_gradients=self._unjudged if self._trains else None)
 
 
-def _is_same(found: "np.ndarray", expected: List[float]) -> bool:
+def _is_same(found: Array, expected: List[float]) -> bool:
     return len(found) == len(expected) and np.allclose(found, expected, rtol=1e-3, atol=1e-4)

@@ -47,7 +47,7 @@ def _torchvision(name: str, batch: int) -> Tuple[Any, ...]:
     if family in ("detection", "optical_flow", "quantization"):
         raise Unsupported(f"{name} is among torchvision's {family} models" + _OWN_FUNCTION)
     options = {"weights_backbone": None} if family == "segmentation" else {}
-    size = models.get_model_weights(name).DEFAULT.transforms.keywords.get("crop_size") or _SIDE
+    size: Any = models.get_model_weights(name).DEFAULT.transforms.keywords.get("crop_size") or _SIDE
     if family == "vision_transformer":  # its default weights may be for a larger image
         size = _SIDE
     sides = (_FRAMES, *size) if family == "video" else (size, size)
