@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import yaml
 from pairs import Row, interleaved, paired
 
-from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Timing
 from dlmarks.errors import DlmarksError
 from dlmarks.estimates import Estimate, geometric_mean
@@ -17,6 +15,7 @@ from dlmarks.hardware.machine import Machine
 from dlmarks.home import Home
 from dlmarks.kinds.network.jobs import measuring_job
 from dlmarks.kinds.network.tuning import Search, with_settings
+from dlmarks.launching.jobs import model_job
 from dlmarks.launching.worker_process import Answer, Worker, run_job
 from dlmarks.planning.plan import Case
 from dlmarks.planning.planner import make_plan
@@ -26,7 +25,6 @@ from dlmarks.provisioning.provisioner import Provision, Provisioner
 from dlmarks.provisioning.references import find_reference
 
 _HERE = Path(__file__).parent
-_CPU_TORCHVISION = _HERE.parent / "tests/data/stacks/pytorch-torchvision.yaml"
 _TORCHVISION_NAMES = {"alexnet": "alexnet", "vgg-a": "vgg11", "resnet-50": "resnet50"}
 _STEP_ALONE = Timing(warmup_s=1, step_s=4).model_copy(update={"forward_s": 0})
 _CPU_BATCH, _SHORT_BATCH = 16, 4
@@ -65,6 +63,14 @@ class StepBench:
             title = f"Step over a hand-written loop, {case.stack.family.title}"
             yield Row(title, Estimate.of_processes(ratios), 0.98, 1.02)
 
+    def zoo(self) -> Iterator[Row]:
+        provision = self._provide(networks=("torchvision:resnet18",))
+        (case,) = provision.plan.cases
+        short = case if case.device.is_gpu else replace(case, batch=_SHORT_BATCH)
+        runs = (self._run(provision, short, "by_torch_benchmark.py") for _ in range(self.rounds))
+        found = Estimate.of_processes([answer["ratio"] for answer in runs])
+        yield Row(f"Step over torch.utils.benchmark, {case.network.name}", found, 0.97, 1.03)
+
     def runtimes(self) -> Iterator[Row]:
         sides, lacks = {}, {}
         for runtime in ("native", "docker", "apptainer"):
@@ -81,15 +87,15 @@ class StepBench:
 
     def tuned(self) -> Iterator[Row]:
         ours = self._provide(networks=(*_TORCHVISION_NAMES,), frameworks=("pytorch",), tuned=True)
-        theirs = self._with_torchvision(ours.plan.stacks[0])
+        # --python must have it already.
+        added = () if self.request.python else ("torchvision",)
+        theirs = self._provide(networks=(*_TORCHVISION_NAMES,), frameworks=("pytorch",), pip=added)
         ratios, notes = [], []
         for case in ours.plan.cases:
             with self.home.scratch() as cache:
                 chosen = Search(case, partial(self._answer, ours, cache=cache)).run().chosen
                 assert chosen, f"no settings of {case.describe()} verified"
-                plain = replace(
-                    case, stack=theirs.plan.stacks[0], precision="fp32", mode="standard"
-                )
+                plain = replace(case, precision="fp32", mode="standard")
                 model = _TORCHVISION_NAMES[case.network.name]
                 sides = {
                     "plain": partial(self._ms, theirs, plain, "plain_pytorch.py", model=model),
@@ -130,17 +136,6 @@ class StepBench:
             note = f"{ms['tuned']:.0f} ms ({chosen}) over {ms['by hand']:.0f} ms ({best})"
             yield Row(title, paired(times["tuned"], times["by hand"]), highest=1.1, note=note)
 
-    def _with_torchvision(self, stack: Stack) -> Provision:
-        """The same PyTorch, with torchvision beside it. --python must have that already."""
-        if self.request.python:
-            return self._provide(frameworks=("pytorch",))
-        path = _CPU_TORCHVISION
-        if stack.gpu:
-            path = self.home.folder("bench") / f"{stack.name}-torchvision.yaml"
-            fields = stack.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
-            path.write_text(yaml.safe_dump(fields | {"wheels": [*stack.wheels, "torchvision"]}))
-        return self._provide(stacks=(str(path),), runtime="native")
-
     def _provide(self, **changes: object) -> Provision:
         plan = make_plan(replace(self.request, **changes), self.machine)
         if not (on_gpu := plan.devices[0].is_gpu):
@@ -169,9 +164,12 @@ class StepBench:
         if script:
             files = {path.name: path.read_text() for path in _HERE.glob("in_image/*.py")}
             worker = Worker({**worker.files, **files, "__main__.py": files[script]})
-        reference = find_reference(case.network, self.home)
-        job = measuring_job(case, reference, _STEP_ALONE, self.machine.cpu) | changes
-        place = (provision.store.runtime, provision.images[case.stack.name], worker)
+        if case.model:
+            job = model_job("measure", case, _STEP_ALONE, self.machine.cpu)
+        else:
+            reference = find_reference(case.network, self.home)
+            job = measuring_job(case, reference, _STEP_ALONE, self.machine.cpu) | changes
+        place = (provision.store.runtime, provision.image_of(case), worker)
         answer = run_job(*place, job, timeout_s=3600, gpu_uuid=case.gpu_uuids, cache=cache).answer
         step = (
             f"{statistics.median(answer['step']['samples_ms']):.0f} ms" if "step" in answer else ""

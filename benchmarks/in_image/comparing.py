@@ -56,12 +56,11 @@ def compare(loop_for: LoopMaker) -> None:
     prepare_process(job)
     if "way" in job:
         time_alone(loop_for, job)
-    from dlmarks_worker import seeded
     from dlmarks_worker.adapter import create_adapter
     from dlmarks_worker.timing import Timer
 
     adapter = create_adapter(job)
-    adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+    adapter.load_timed_batch()
     timer, loop = Timer(adapter.step, adapter.wait), loop_for(job, {"layout": adapter.layout})
     timer.block(1)
     steps = timer.measure(0.5, 0.1)["steps_per_block"]

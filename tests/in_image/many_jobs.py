@@ -199,7 +199,7 @@ def copy_damaged(job):
 
 def train_for_long(adapter, job, answer):
     """The losses of the first and the last of many timed steps, and how many copies they made."""
-    adapter.load(seeded.random_batch(job["seed"], "timed", job["network"], job["batch"]))
+    adapter.load_timed_batch()
     with mock.patch.object(adapter, "_to_device", wraps=adapter._to_device) as copies:
         losses = [float(adapter.to_host(adapter.step().loss)) for _ in range(job["steps"])]
     answer.send(losses=[losses[0], losses[-1]], copies=copies.call_count)

@@ -109,6 +109,7 @@ def _judged(case: Case, answer: Answer) -> Rehearsed:
     need, memory = answer.get("device_bytes"), case.device.memory
     notes = list(answer.get("notes", ()))
     notes += ["only one rank's share was rehearsed, with no all-reduce"] if case.ranks > 1 else []
+    notes += ["only the libraries were loaded, not the model"] if case.model else []
     reason, fix = answer.get("reason"), None
     if need and memory and case.graph:
         usable = answer.get("usable_share", 1) * memory

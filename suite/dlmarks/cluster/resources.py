@@ -63,6 +63,8 @@ def completed(
 
 
 def _memory_mb(case: Case) -> int:
+    if case.model:  # whose size no plan knows, and whose reference is made on the node
+        return 4 * _MEMORY_FOR_A_FRAMEWORK_MB
     if not case.graph:
         return 2 * _MEMORY_FOR_A_FRAMEWORK_MB
     size = _BYTES_PER_PARAMETER * case.graph.parameters

@@ -103,7 +103,7 @@ class CaseMaker:
             yield replace(case, training_steps=steps, curve=curve)
 
     def _leave_out(self, sweep: Sweep, stack: Stack, device: Device) -> None:
-        """Only a framework that the user named is missed."""
+        """A framework that is there only for another network is not missed."""
         if self.request.frameworks or self.request.stacks:
             reason = f"{sweep.network.name} is written for another framework"
             self.skipped[Skipped(stack.framework, device.name, reason)] = None

@@ -97,6 +97,12 @@ def plan_text(plan: Plan) -> str:
     if networks:
         headers = ["network", "batch", "parameters", "MACs per sample"]
         parts += [text_table(networks, headers, numbers=3)]
+    if plan.models:
+        models = [
+            [m.name, ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is m))]
+            for m in plan.models
+        ]
+        parts += [text_table(models, ["model, counted when it runs", "batch"], numbers=1)]
     parts += filter(None, ["\n".join(_what_is_timed(plan))])
     parts += [f"Skipped {s.framework} on {s.device}: {s.reason}" for s in plan.skipped]
     return "\n\n".join([*parts, *_passed_over(plan)])

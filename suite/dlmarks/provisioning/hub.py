@@ -1,6 +1,7 @@
 """Fetching an hf: model's configuration, and its code if the user trusts that. Never weights."""
 
 import json
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -45,6 +46,7 @@ def _fetched(model: Model, file: str, progress: Progress) -> Path:
 
 
 def _download(repository: str, file: str) -> str:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # It is slow to import, and knows the user's token and mirror.
     from huggingface_hub import hf_hub_download
 
@@ -52,7 +54,7 @@ def _download(repository: str, file: str) -> str:
         try:
             path = hf_hub_download(repository, file, local_dir=folder)
         except Exception as error:  # its HTTP client's own come through too
-            said = str(error).strip().splitlines()[0]
+            said = str(error.__cause__ or error).strip().partition("\n")[0]
             raise DlmarksError(
                 f"cannot fetch {file} of {repository} from the Hugging Face hub: {said}",
                 fix="check the name, and set HF_TOKEN for a gated model. Without internet, run "

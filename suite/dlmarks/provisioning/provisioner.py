@@ -149,6 +149,8 @@ class Provisioner:
         if needy := [s for s in plan.subjects if any(s.packages(k.framework) for k in plan.stacks)]:
             words += ["--study", name_or_path(plan.study_path)]
             words += [f"--network={subject.own_file or subject.name}" for subject in needy]
+        for model in plan.models:
+            words += model.options(str)
         command = f"DLMARKS_HOME={shlex.quote(str(self.home.root))} {shlex.join(words)}"
         fix = f"{error.fix}\nif this node has no internet, first run on a login node:\n{command}"
         return DlmarksError(error.seen, cause=error.cause, fix=fix, log=error.log)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
+from dlmarks.catalog.model import names_a_model
 from dlmarks.catalog.versions import versions_in
 from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of
@@ -183,6 +184,7 @@ def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> di
         "lock hash": origin.lock_hash and origin.lock_hash[:12],
         "worker hash": origin.worker_hash[:12],
         "script hash": subject.graph_hash[:12] if record.key.traits.is_users_own else None,
+        "model hash": subject.graph_hash[:12] if names_a_model(subject.name) else None,
         "seed": str(origin.seed),
         "Python": origin.python,
         "layout": origin.layout,

@@ -27,7 +27,10 @@ class ModelVerification:
         self._rate = job["network"]["training"]["optimiser"]["rate"]
         self._obstacle: Optional[str] = self._expected.get("obstacle")
         if not (self._obstacle or _is_same(adapter.identity, self._expected["identity"])):
-            self._obstacle = "it gets other weights or inputs each time that it is built"
+            self._obstacle = (
+                "it gets other weights or inputs each time that it is built; "
+                "draw both on the CPU, from the global random generators"
+            )
         self._worst: Dict[str, Miss] = {}
         self._faults: List[str] = []
         self._unjudged = 0

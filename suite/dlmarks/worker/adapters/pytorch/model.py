@@ -2,7 +2,7 @@
 
 import inspect
 from functools import partial
-from typing import Any, Iterator, Set, Tuple
+from typing import Any, Iterator, List, Tuple
 
 import torch
 from torch import nn
@@ -42,7 +42,7 @@ class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
         program, job = self.program, self._model_job
         self._is_keras = not isinstance(program, TorchProgram)
         self._model = Called(program).to(self.device).train()
-        for tensor in tensors_held_by(program.own_loss, set()):
+        for tensor in tensors_held_by(program.own_loss):
             tensor.data = tensor.data.to(self.device)
         self._weights, self._state = (
             {name: tensor.value if self._is_keras else tensor for name, tensor in tensors.items()}
@@ -99,29 +99,35 @@ class ParallelPyTorchModelAdapter(PyTorchModelAdapter, ParallelPyTorchAdapter):
     pass
 
 
-def tensors_held_by(value: Any, seen: Set[int]) -> Iterator[Any]:
+def tensors_held_by(loss: Any) -> Iterator[Any]:
     """A loss was made on the CPU, and its labels must follow the model to its device."""
-    if id(value) in seen or inspect.ismodule(value) or inspect.isclass(value):
-        return
-    seen.add(id(value))
-    if isinstance(value, torch.Tensor):
-        yield value
-        return
+    seen, pending = {}, [loss]
+    while pending:
+        value = pending.pop()
+        if id(value) not in seen:
+            seen[id(value)] = value
+            if isinstance(value, torch.Tensor):
+                yield value
+            else:
+                pending += _held_by(value)
+
+
+def _held_by(value: Any) -> List[Any]:
+    if inspect.ismodule(value) or inspect.isclass(value):
+        return []
     if inspect.isfunction(value):
         # A library's function holds no labels, and its globals lead everywhere.
-        is_own = "site-packages" not in value.__code__.co_filename
-        named = inspect.getclosurevars(value) if is_own else ({}, {})
-        parts = [*named[0].values(), *named[1].values(), value.__defaults__, value.__kwdefaults__]
-    elif isinstance(value, partial):
-        parts = [value.func, value.args, value.keywords]
-    elif inspect.ismethod(value):
-        parts = [value.__self__, value.__func__]
-    elif isinstance(value, (dict, list, tuple)):
-        parts = list(value.values() if isinstance(value, dict) else value)
-    else:
-        parts = list(getattr(value, "__dict__", {}).values())
-    for part in parts:
-        yield from tensors_held_by(part, seen)
+        if "site-packages" in value.__code__.co_filename:
+            return []
+        named = inspect.getclosurevars(value)
+        return [named.nonlocals, named.globals, value.__defaults__, value.__kwdefaults__]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if inspect.ismethod(value):
+        return [value.__self__, value.__func__]
+    if isinstance(value, (dict, list, tuple)):
+        return list(value.values() if isinstance(value, dict) else value)
+    return list(getattr(value, "__dict__", {}).values())
 
 
 ADAPTER, PARALLEL_ADAPTER = PyTorchModelAdapter, ParallelPyTorchModelAdapter
