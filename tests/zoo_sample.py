@@ -64,13 +64,11 @@ def drawn(zoo, seed):
 
 def record_of(model, framework, precision, folder):
     out = folder / f"{model}-{precision}".replace("/", "-").replace(":", "-")
-    if not out.exists():
+    if not (out / "report.html").exists():
         chosen = ["--network", model, "--framework", framework, "--precision", precision]
-        subprocess.run(
-            [*DLMARKS, "run", *ON_THE_CPU, "--quick", *chosen, "--out", out],
-            capture_output=True,
-            check=False,
-        )
+        with out.with_name(f"{out.name}.log").open("w") as log:
+            command = [*DLMARKS, "run", *ON_THE_CPU, "--quick", *chosen, "--out", out]
+            subprocess.run(command, stdout=log, stderr=log, check=False)
     run = RunFolder(out)
     return run.history(run.read_manifest().cases[0].key).latest[1]
 

@@ -170,17 +170,17 @@ def on_the_gpu(job):
     job["device"] = "gpu"
 
 
-def wrap_model_method(name, wrapper):
-    from dlmarks_worker.adapters.pytorch.model import ADAPTER
+def wrap_model_method(name, wrapper, kind="ADAPTER"):
+    from dlmarks_worker.adapters.pytorch import model
 
-    real = getattr(ADAPTER, name)
-    setattr(ADAPTER, name, lambda self, *given, **named: wrapper(self, real, *given, **named))
+    real = getattr(getattr(model, kind), name)
+    setattr(getattr(model, kind), name, lambda self, *given, **named: wrapper(self, real, *given, **named))
 
 
 def model_gradient_dropped(job):
     def build(self, real):
         real(self)
-        kernels = [weight for weight in self._weights.values() if weight.dim() == 2]
+        kernels = [weight for weight in self._weights.values() if weight.dim() >= 2]
         kernels[len(kernels) // 2].register_hook(lambda gradient: gradient * 0)
 
     wrap_model_method("_build", build)
@@ -230,7 +230,7 @@ def model_not_reduced(job):
         with self._model.no_sync():
             return real(self, *batch)
 
-    wrap_model_method("_train", train)
+    wrap_model_method("_train", train, "PARALLEL_ADAPTER")
 
 
 def work(job, channel, real=worker._work):

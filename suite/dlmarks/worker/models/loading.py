@@ -86,6 +86,9 @@ def _keras_prepared(job: ModelJob) -> Any:
         if not hasattr(keras.config, "set_x64_mode"):
             raise Unsupported(f"Keras {keras.__version__} has float64 only in TensorFlow")
         keras.config.set_x64_mode("explicit_x64")
+    if job["precision"] == "fp64" and job["framework"] == "jax":
+        # Without it, JAX still narrows the constants within some of its own functions.
+        sys.modules["jax"].config.update("jax_enable_x64", True)
     keras.config.set_dtype_policy(_KERAS_POLICIES.get(job["precision"], "float32"))
     keras.utils.set_random_seed(job["seed"])
     return keras.device("cpu")

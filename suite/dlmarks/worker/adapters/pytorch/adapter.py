@@ -160,7 +160,7 @@ class PyTorchAdapter(Adapter):
 
     def to_host(self, tensor: Any) -> Array:
         on_host = tensor.detach().cpu()
-        return (on_host.float() if on_host.dtype == self.half else on_host).numpy()
+        return (on_host.float() if on_host.element_size() == 2 else on_host).numpy()
 
     def own_weights(self) -> Named:
         return ((name, self.to_host(weight)) for name, weight in self._weights.items())
