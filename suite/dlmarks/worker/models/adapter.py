@@ -38,13 +38,13 @@ class ModelAdapter(Adapter):
         job = self._model_job
         self.program = program = load_program(job)
         self.identity, self._parameter_count = identity_of(program), program.parameter_count()
-        self._first_state = self._copied(program.state)
+        self._first_state = self._read_all(program.state)
         largest: Optional[float] = job.get("expected", {}).get("largest_gradient")
         if self._precision == "fp16" and largest:
             scale = 2.0 ** math.floor(math.log2(_LARGEST_SCALED_GRADIENT / largest))
             self._loss_scale = min(scale, _LARGEST_LOSS_SCALE)
 
-    def _copied(self, tensors: Json) -> Dict[str, Array]:
+    def _read_all(self, tensors: Json) -> Dict[str, Array]:
         return {name: np.array(self.program.read(tensor)) for name, tensor in tensors.items()}
 
     def _seeded_state(self) -> Named:

@@ -28,7 +28,7 @@ class JaxModelAdapter(ModelAdapter, JaxAdapter):
         return device
 
     def _seeded_weights(self) -> Named:
-        return iter(self._copied(self.program.weights).items())
+        return iter(self._read_all(self.program.weights).items())
 
     def _stage(self, batch: Batch) -> Tuple[Any, ...]:
         return [in_host_memory(np.stack(own), self._device) for own in zip(*batch.inputs)], ()

@@ -48,7 +48,7 @@ class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
             {name: tensor.value if self._is_keras else tensor for name, tensor in tensors.items()}
             for tensors in (program.weights, program.state)
         )
-        self._first_weights = self._copied(program.weights) if self._updates else {}
+        self._first_weights = self._read_all(program.weights) if self._updates else {}
         # DistributedDataParallel would wait for the gradient of a weight that is never used.
         used = job["expected"].get("gradients") if job["ranks"] > 1 else None
         for name in set(self._weights) - set(used or self._weights):

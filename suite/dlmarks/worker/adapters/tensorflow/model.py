@@ -26,7 +26,7 @@ class TensorFlowModelAdapter(ModelAdapter, TensorFlowAdapter):
         return device
 
     def _seeded_weights(self) -> Named:
-        return iter(self._copied(self.program.weights).items())
+        return iter(self._read_all(self.program.weights).items())
 
     def _stage(self, batch: Batch) -> Tuple[Any, ...]:
         return _on_host(batch.inputs[0]), ()
