@@ -1,7 +1,7 @@
 """Verifies models drawn at random from the zoos, and prints how near their limits they came.
 
-Usage: python tests/zoo_sample.py FOLDER [SEED]. It takes about an hour on two cores, and goes on
-where it stopped. docs/limits.md has its table.
+Usage: python tests/zoo_sample.py FOLDER PRECISION. It goes on where it stopped.
+docs/limits.md has its table.
 """
 
 import json
@@ -14,6 +14,7 @@ from tabulate import tabulate
 
 from dlmarks.results.run_folder import RunFolder
 
+SEED = 0
 COUNTS = {"timm": 12, "torchvision": 9, "keras": 5, "hf": 6}
 FRAMEWORKS = ("pytorch", "tensorflow", "jax")
 # The hub has no list to draw from, so these are well-known models of different families.
@@ -53,12 +54,12 @@ DLMARKS = [sys.executable, "-m", "dlmarks"]
 ON_THE_CPU = ["--gpu", "cpu", "--runtime", "native"]
 
 
-def drawn(zoo, seed):
+def drawn(zoo):
     if zoo == "hf":
-        return random.Random(seed).sample(ON_THE_HUB, COUNTS[zoo])
+        return random.Random(SEED).sample(ON_THE_HUB, COUNTS[zoo])
     packages = [f"--pip={name}" for name in ("timm", "torchvision", "keras")]
     command = [*DLMARKS, "exec", *ON_THE_CPU, "--framework", "pytorch", *packages, "--", "python"]
-    printed = subprocess.check_output([*command, "-c", DRAW, zoo, str(COUNTS[zoo]), str(seed)])
+    printed = subprocess.check_output([*command, "-c", DRAW, zoo, str(COUNTS[zoo]), str(SEED)])
     return json.loads(printed.splitlines()[-1])
 
 
@@ -83,22 +84,21 @@ def share_of_limits(record):
     )
 
 
-def main(folder, seed=0):
+def main(folder, precision):
     folder.mkdir(exist_ok=True)
     sample = folder / "sample.json"
     if not sample.exists():
-        sample.write_text(json.dumps([f"{z}:{n}" for z in COUNTS for n in drawn(z, int(seed))]))
+        sample.write_text(json.dumps([f"{z}:{n}" for z in COUNTS for n in drawn(z)]))
     rows = []
-    for precision in ("fp32", "bf16"):
-        for position, model in enumerate(json.loads(sample.read_text())):
-            framework = FRAMEWORKS[position % 3] if model.startswith("keras:") else "pytorch"
-            record = record_of(model, framework, precision, folder)
-            found = [record.status, share_of_limits(record), record.reason]
-            rows.append([model, framework, precision, *found])
-            print(*rows[-1], file=sys.stderr, flush=True)
+    for position, model in enumerate(json.loads(sample.read_text())):
+        framework = FRAMEWORKS[position % 3] if model.startswith("keras:") else "pytorch"
+        record = record_of(model, framework, precision, folder)
+        found = [record.status, share_of_limits(record), record.reason]
+        rows.append([model, framework, precision, *found])
+        print(*rows[-1], file=sys.stderr, flush=True)
     headers = ["model", "framework", "precision", "status", "share of a limit", "reason"]
     print(tabulate(rows, headers, "github", floatfmt=".2f"))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main(Path(sys.argv[1]), sys.argv[2])
