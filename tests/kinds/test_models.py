@@ -78,7 +78,7 @@ def test_bad_input_costs_its_own_case(tmp_path):
         "loss_of_each": "the loss is a Tensor of shape (4,), not a tensor of one value",
         "model_alone": "model_alone returned a Linear, not (model, inputs)",
         "wrong_shape": "(models.py, line 24: return self.head(",
-        "needs_a_package": "add it with --pip scikit-learn (models.py, line 123: import sklearn)",
+        "needs_a_package": "add it with --pip scikit-learn (models.py, line 128: import sklearn)",
         "unte": "models.py has no function 'unte'; did you mean 'unet'?",
         "resnet5O": "torchvision has no model 'resnet5O'; did you mean 'resnet50'?",
     }
@@ -131,6 +131,12 @@ def test_planted_faults_are_caught_in_bf16(tmp_path):
     faults = {name: FAULTS[name] for name in list(FAULTS)[:3]}
     faults["model_in_fp32"] = "computes nothing in bf16"
     assert_caught(tmp_path, faults, *own("unet"), "--precision", "bf16")
+
+
+def test_a_layer_norms_long_sums_stay_exact_in_bf16(tmp_path):
+    dlmarks("run", *NATIVE, *own("many_rows"), "--batch", 4, "--precision=bf16", "--out", tmp_path)
+    (record,) = records_of(tmp_path)
+    assert (record.status, record.verification.gradient_error < 0.05) == ("verified", True)
 
 
 def test_the_update_and_inference_are_checked(tmp_path):

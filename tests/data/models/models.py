@@ -69,6 +69,11 @@ def time_first(batch):
     return TimeFirst(), (torch.randn(batch, batch, 6), torch.randn(1, batch, 6))
 
 
+def many_rows(batch):
+    model = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8))
+    return model, torch.randn(batch, 20_000, 8), lambda outputs: outputs.exp().mean()
+
+
 class Odd(nn.Linear):
     def __init__(self, then):
         super().__init__(6, 6)

@@ -41,6 +41,8 @@ class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
         self._load_program()
         program, job = self.program, self._model_job
         self._is_keras = not isinstance(program, TorchProgram)
+        if self.half and not (self._on_gpu or self._is_keras):
+            _normalise_in_fp32()
         self._model = Called(program).to(self.device).train()
         for tensor in tensors_held_by(program.own_loss):
             tensor.data = tensor.data.to(self.device)
@@ -97,6 +99,12 @@ class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
 
 class ParallelPyTorchModelAdapter(PyTorchModelAdapter, ParallelPyTorchAdapter):
     pass
+
+
+def _normalise_in_fp32() -> None:
+    """As autocast does on a GPU. On a CPU it would sum a layer norm's gradients in 16 bits."""
+    plain = nn.functional.layer_norm
+    nn.functional.layer_norm = lambda input, *rest, **named: plain(input.float(), *rest, **named)
 
 
 def tensors_held_by(loss: Any) -> Iterator[Any]:
