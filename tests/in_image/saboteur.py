@@ -177,13 +177,17 @@ def wrap_model_method(name, wrapper, kind="ADAPTER"):
     setattr(getattr(model, kind), name, lambda self, *given, **named: wrapper(self, real, *given, **named))
 
 
-def model_gradient_dropped(job):
+def model_gradient_dropped(job, factor=0):
     def build(self, real):
         real(self)
         kernels = [weight for weight in self._weights.values() if weight.dim() >= 2]
-        kernels[len(kernels) // 2].register_hook(lambda gradient: gradient * 0)
+        kernels[len(kernels) // 2].register_hook(lambda gradient: gradient * factor)
 
     wrap_model_method("_build", build)
+
+
+def model_gradient_reversed(job):
+    model_gradient_dropped(job, factor=-1)
 
 
 def model_half_batch_skipped(job):

@@ -99,6 +99,7 @@ FAULTS = {
     "model_half_batch_skipped": "output off by",
     "model_half_batch_skipped_backward": "the median gradient off by",
     "model_in_bf16": "output off by",
+    "model_gradient_reversed": "off by 2 (limit 0.05)",
 }
 
 
@@ -131,6 +132,13 @@ def test_planted_faults_are_caught_in_bf16(tmp_path):
     faults = {name: FAULTS[name] for name in list(FAULTS)[:3]}
     faults["model_in_fp32"] = "computes nothing in bf16"
     assert_caught(tmp_path, faults, *own("unet"), "--precision", "bf16")
+
+
+def test_one_stray_gradient_in_bf16_is_neither_a_mismatch_nor_verified(tmp_path):
+    options = ["--batch", 4, "--precision=bf16", "--out", tmp_path]
+    dlmarks("run", *NATIVE, *own("unet"), *options, faults={4: "model_gradient_reversed"})
+    (record,) = records_of(tmp_path)
+    assert (record.status, "up.0.weight off by 2" in record.reason) == ("unverified", True)
 
 
 def test_a_layer_norms_long_sums_stay_exact_in_bf16(tmp_path):

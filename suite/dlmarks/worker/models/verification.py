@@ -16,6 +16,9 @@ from .limits import UNJUDGED, Miss
 
 # Results in 16 bits are never this many times closer than their rounding would have them.
 _TOO_EXACT = 100
+# Below fp32, equal values round alike, which a sum that nearly cancels feels more than random
+# errors. So this share of the gradients can pass their limits in a correct run.
+_MOST_STRAYS = 0.05
 
 
 class ModelVerification:
@@ -33,7 +36,7 @@ class ModelVerification:
             )
         self._worst: Dict[str, Miss] = {}
         self._faults: List[str] = []
-        self._unjudged = 0
+        self._unjudged, self._has_many_strays = 0, False
         self._has_dropout = self._trains and not self._obstacle and self._expected["has_dropout"]
         adapter.control(rate=0, dropout=not self._has_dropout)
         if self._obstacle:
@@ -97,18 +100,20 @@ class ModelVerification:
 
     def _check_gradients(self, gradients: Named) -> None:
         found, targets = limits.digests_of(gradients), self._expected["gradients"]
-        self._unjudged = 0
+        judged = []
         for miss in limits.misses_of(found, targets):
             target = targets[miss.name]
             is_there = miss.name in found and found[miss.name].sketch.any()
             if not (is_there or target["is_zero"] or target["moved"] > 1):
                 self._faults.append("no gradient for " + miss.name)
-            elif (is_there and not np.isfinite(found[miss.name].sketch).all()) or (
-                miss.limit < UNJUDGED and not target["is_zero"]
-            ):
+            elif is_there and not np.isfinite(found[miss.name].sketch).all():
+                self._faults.append(f"gradient of {miss.name} not finite")
+            elif miss.limit < UNJUDGED and not target["is_zero"]:
+                judged.append(miss)
                 self._note("gradient", miss)
-            else:
-                self._unjudged += 1
+        self._unjudged = len(targets) - len(judged)
+        strays = sum(miss.share > 1 for miss in judged)
+        self._has_many_strays |= strays > max(1, _MOST_STRAYS * len(judged))
         median = limits.median_miss(found, targets, self._expected["setup"])
         if median:
             self._note("median_gradient", median)
@@ -123,18 +128,25 @@ class ModelVerification:
         self._note("update", Miss(error, least["update"], name))
         adapter.restore()
 
+    def _excess(self, kind: str) -> Optional[str]:
+        miss = self._worst.get(kind)
+        if not miss or miss.share <= 1:
+            return None
+        name = f"{kind} of {miss.name}" if kind in ("gradient", "update") else miss.name
+        if math.isinf(miss.error):
+            return name + " not finite or of the wrong shape"
+        return f"{name} off by {miss.error:.2g} (limit {miss.limit:.2g})"
+
     def complaint(self) -> Optional[str]:
-        faults = self._faults[:3]
-        for kind, miss in self._worst.items():
-            name = f"{kind} of {miss.name}" if kind in ("gradient", "update") else miss.name
-            if math.isinf(miss.error):
-                faults.append(name + " not finite or of the wrong shape")
-            elif miss.share > 1:
-                faults.append(f"{name} off by {miss.error:.2g} (limit {miss.limit:.2g})")
-        return "; ".join(faults) or None
+        excuses_strays = self._job["precision"] != "fp32" and not self._has_many_strays
+        kinds = (kind for kind in self._worst if kind != "gradient" or not excuses_strays)
+        return "; ".join([*self._faults[:3], *filter(None, map(self._excess, kinds))]) or None
 
     def doubt(self) -> Optional[str]:
-        """Why it is not verified, though nothing was found wrong."""
+        """Why it is not verified, though nothing is known to be wrong."""
+        stray = self._excess("gradient")
+        if stray:
+            return f"{stray}, which may be rounding, since nearly all the others match"
         return self._obstacle or self._expected["doubt"]
 
     def summary(self) -> Optional[Json]:
