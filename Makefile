@@ -11,7 +11,7 @@ option = $(if $($(1)),--$(2) $(call quoted,$($(1))))
 options = $(if $(findstring command,$(origin $(1))),$(foreach word,$($(1)),--$(2) $(call quoted,$(word))))
 SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
 	$(call option,RUNTIME,runtime) $(call option,STUDY,study) \
-	$(call options,PIP,pip))
+	$(call options,PIP,pip) $(call options,IMAGE,image))
 
 .PHONY: help suite images submit doctor test-fast test test-system test-all test-gpu bench lint setup requirements
 
@@ -33,6 +33,7 @@ help:
 	@echo 'RUNTIME=apptainer   docker, apptainer, singularity, podman or native; by default the first that works'
 	@echo 'STUDY=deepmarks     a study by name or file'
 	@echo 'PIP="einops timm"   packages to add on top of each stack, or a requirements file'
+	@echo 'IMAGE=my.sif        your own images, by tag or as SIFs, in place of the stacks'
 	@echo 'DRIVER=535.54.03    the NVIDIA driver to build for, where none is installed'
 	@echo 'ARGS="--quick"      more options for dlmarks, or for pytest with make test'
 	@echo 'PYTHON=path         the Python 3.10+ to set up with; by default one is found or fetched'

@@ -19,7 +19,7 @@ from nvml_stand_in import NvmlStandIn, h100, p100
 from ordinary_user import User, account, fresh_copy
 from support import run, unavailable
 
-pytest_plugins = ["pretended_gpu"]
+pytest_plugins = ["pretended_gpu", "wheel_index"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -26,6 +26,7 @@ MESSAGES = {
         "crun: cannot stat `/usr/lib64/libEGL_nvidia.so.570.144`: No such file or directory",
         'failed to stat CDI host device "/dev/nvidia-uvm": no such file or directory',
     ],
+    "foreign-torchvision": ["RuntimeError: operator torchvision::nms does not exist"],
     "shared-memory": [
         "NCCL WARN Error while creating shared memory segment: No space left on device"
     ],

@@ -27,6 +27,7 @@ _PLACES = {
         "images/apptainer": rf"{_IMAGE}\.(sif|sha256|json|unpacked)",
         "images/native": f"{_IMAGE}|no-base-for-containers",
         "images/layers": r"py[\d.]+-[0-9a-f]{12}",
+        "images/own": r"[0-9a-f]{64}\.(json|sha256)",
         "images/docker": _IMAGE,
         "images/podman": _IMAGE,
         "bases": r"debian-\w+\.tar",

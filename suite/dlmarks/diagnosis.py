@@ -48,6 +48,13 @@ FAULTS = (
         "show `nvidia-smi -q -d ECC,ROW_REMAPPER` to the node's administrator",
     ),
     Fault(
+        "foreign-torchvision",
+        r"operator torchvision::\w+ does not exist",
+        "this torchvision was compiled against another build of PyTorch",
+        "install the torchvision that comes from the same place as your PyTorch, in the image or "
+        "environment itself",
+    ),
+    Fault(
         "shared-memory",
         r"shared memory segment|insufficient shared memory|/dev/shm\S*.*No space",
         "/dev/shm is too small or full",

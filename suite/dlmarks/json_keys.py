@@ -251,4 +251,6 @@ def of_request(request: "Request") -> Fields:
         "target_percent": request.target_percent,
         "budget_minutes": request.budget_minutes,
         "pip": request.pip,
+        "images": request.images,
+        "surveys": request.surveys,
     }

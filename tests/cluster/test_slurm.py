@@ -66,6 +66,28 @@ def test_a_study_spreads_over_both_nodes_and_yields_one_table(slurm, user):
     assert stored(run) == before
 
 
+@pytest.fixture
+def users_sif(user):
+    return user.dlmarks("build", *JAX, "--runtime", "apptainer").stdout.strip()
+
+
+@pytest.mark.engines
+def test_a_job_runs_in_the_users_image_with_the_packages_that_were_locked(
+    slurm, user, users_sif, index
+):
+    index.publish("for-nodes", "1.0")
+    script = {"name": "imports", "command": ["python", "-c", "import for_nodes"]}
+    (user.folder / "s.yaml").write_text(json.dumps({"scripts": [script], "pip": ["for-nodes"]}))
+    options = ("--gpu", "cpu", "--image", users_sif, "--study", "s.yaml", "--quick", "--out", "run")
+    command = user.command(PIP_INDEX_URL=f"{index.address}/simple")
+    submit = [user.clone / ".venv/bin/dlmarks", "submit", *options, "--wait"]
+    run_program([*command, *submit], cwd=user.folder)
+    (record,) = map(json.loads, stored(user.folder / "run").values())
+    assert (record["status"], record["provenance"]["image"]) == ("unverified", users_sif)
+    assert record["provenance"]["added_packages"] == {"for-nodes": "1.0"}
+    assert len(list(user.folder.glob("run/inputs/layers/*.lock"))) == 1
+
+
 @pytest.mark.engines
 def test_a_job_killed_half_way_is_completed_on_another_node(slurm, user):
     run = user.folder / "run"

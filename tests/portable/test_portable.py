@@ -18,6 +18,12 @@ from support import BRIEF, DATA, cells_of, dlmarks, run
 
 JAX = find_stack("jax-0.12-cpu")
 SELECTION = ("--gpu", "cpu", "--framework", "jax", "--network", "cifar10", "--quick")
+ADDED = ("--pip", "einops==0.8.1")
+
+
+def added_to(run):
+    records = (json.loads(path.read_text()) for path in run.glob("cases/*/*.json"))
+    return [record["provenance"]["added_packages"] for record in records]
 
 
 def statuses(path):
@@ -27,13 +33,14 @@ def statuses(path):
 @pytest.mark.engines
 def test_a_bundle_runs_for_an_ordinary_user_with_nothing_else(apptainer, user, namespaces):
     bundle = user.folder / "cpu.bundle"
-    dlmarks("bundle", *SELECTION, "--out", bundle)
+    dlmarks("bundle", *SELECTION, *ADDED, "--out", bundle)
     # No Apptainer on its PATH, no caches, and no route out.
     bare = user.command(PATH="/usr/bin:/bin", DLMARKS_HOME="/nowhere")
     # With FUSE closed too, so that the image must be unpacked.
     close_fuse = '[ ! -e /dev/fuse ] || mount --bind /dev/null /dev/fuse; exec "$@"'
     unpack = [*namespaces, "sh", "-c", close_fuse, "sh", *bare, "sh", bundle, "un packed"]
-    run([*unpack, "run", *SELECTION, "--out", "run"], cwd=user.folder)
+    run([*unpack, "run", *SELECTION, *ADDED, "--out", "run"], cwd=user.folder)
+    assert added_to(user.folder / "run") == [{"einops": "0.8.1"}]
     assert statuses(user.folder / "run") == [("verified", "apptainer", JAX.name)]
     again = run([*unpack, "report", "run"], cwd=user.folder)
     assert ("1 of 1 cell verified" in again.stdout, again.stderr) == (True, "")
@@ -49,7 +56,7 @@ def test_an_ordinary_user_installs_apptainer_and_it_is_found(user):
 
 @pytest.mark.engines
 def test_a_self_contained_sif_writes_results_by_itself(apptainer, folder, namespaces):
-    dlmarks("bundle", *BRIEF, "--framework", "jax", "--out", folder / "x.sif")
+    dlmarks("bundle", *BRIEF, "--framework", "jax", *ADDED, "--out", folder / "x.sif")
     (work := folder / "work").mkdir()
     command = [
         apptainer.program.path,
@@ -64,6 +71,7 @@ def test_a_self_contained_sif_writes_results_by_itself(apptainer, folder, namesp
     done = run([*namespaces, *command], cwd=work, env=apptainer.program.environment(folder))
     assert "1 of 1 cell verified" in done.stdout
     assert statuses(next(work.glob("results/*"))) == [("verified", "apptainer", JAX.name)]
+    assert added_to(next(work.glob("results/*"))) == [{"einops": "0.8.1"}]
     (folder / "x.sif").unlink()
 
 

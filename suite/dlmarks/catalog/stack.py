@@ -1,6 +1,5 @@
 """The stack file: a framework at a version, and what it takes to install and run it."""
 
-import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field, PrivateAttr
 
 from dlmarks.catalog.framework import Framework, FrameworkFile, framework_named
+from dlmarks.catalog.own_image import OwnImage, image_reference, unique_name
 from dlmarks.catalog.paths import CONTAINERS, RECIPES
 from dlmarks.catalog.platforms import X86_64, Platform, this_platform
 from dlmarks.catalog.versions import Version, at_least, version_key
 from dlmarks.catalog.yaml_file import Name, Schema, YamlFile
-from dlmarks.errors import DlmarksError
-from dlmarks.files import json_sha256
 
 _VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _OneLine = Annotated[str, Field(pattern=r"^[^\n]*$")]
@@ -73,6 +71,7 @@ class Stack(Schema):
 
     _path: Path | None = PrivateAttr(None)
     _image: str | None = PrivateAttr(None)
+    _survey: OwnImage | None = PrivateAttr(None)
 
     @property
     def path(self) -> Path:
@@ -87,7 +86,7 @@ class Stack(Schema):
     @property
     def takes_packages(self) -> bool:
         """Whether it is known what it holds, so that others can be resolved against that."""
-        return self.is_locked
+        return self.is_locked or self._survey is not None
 
     @property
     def family(self) -> FrameworkFile:
@@ -96,6 +95,16 @@ class Stack(Schema):
     @property
     def image(self) -> str | None:
         return self._image
+
+    @property
+    def survey(self) -> OwnImage | None:
+        """Of an image that --image names. A script's image is never asked what it holds."""
+        return self._survey
+
+    def within(self, image: OwnImage) -> "Stack":
+        stack = self.model_copy(update={"platform": this_platform()})
+        stack._image, stack._survey = image.reference, image
+        return stack
 
     @property
     def lock_path(self) -> Path:
@@ -153,18 +162,11 @@ def _within(capability: str, span: GpuSupport | Caution) -> bool:
 
 def stack_of_image(reference: str, folder: Path) -> Stack:
     """Stands for an image that a study names: a tag, or a SIF's path from `folder`."""
-    if reference.endswith(".sif") or reference.startswith(("/", "./", "../", "~")):
-        path = folder / Path(reference).expanduser()
-        if not path.exists():
-            raise DlmarksError(f"there is no image {path}")
-        reference = str(path.resolve())
-    elif not re.fullmatch(r"[a-z0-9][\w.:/@-]*", reference, re.ASCII):
-        raise DlmarksError(f"'{reference}' is not an image", fix="give a tag or the path of a SIF")
+    reference = image_reference(reference, folder)
     short = reference.rpartition("/")[2]
-    name = "-".join([*re.findall(r"[a-z0-9]+", short.lower()), json_sha256(reference)[:6]])
     # Not validated, since its framework is whatever the image holds.
     fields: dict[str, Any] = {"framework": short, "version": "", "platform": this_platform()}
-    stack = Stack.model_construct(name=name[-80:], python="", **fields)
+    stack = Stack.model_construct(name=unique_name(reference), python="", **fields)
     stack._image = reference
     return stack
 

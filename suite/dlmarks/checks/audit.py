@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dlmarks import json_keys
@@ -104,9 +104,15 @@ def audit_images(provision: Provision, cpu: Cpu, devices: Sequence[Device] = ())
             yield from (judge(image.stack, inventory, capability) for capability in capabilities)
 
 
+def audit_built(provision: Provision, cpu: Cpu) -> Iterator[Audit]:
+    """Only what dlmarks has built. Others may keep their libraries where an audit does not look."""
+    built = {name: image for name, image in provision.images.items() if image.stack.is_locked}
+    return audit_images(replace(provision, images=built), cpu)
+
+
 def require_audited(provision: Provision, cpu: Cpu) -> None:
     """Before images go where a fault in them would be slow to find."""
-    for audit in () if provision.plan.request.python else audit_images(provision, cpu):
+    for audit in audit_built(provision, cpu):
         if first := next((finding for finding in audit.findings if not finding.ok), None):
             raise DlmarksError(audit.headline, cause=first.text, fix=audit.fix)
 

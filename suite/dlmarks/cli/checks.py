@@ -12,7 +12,7 @@ import click
 from dlmarks import json_keys
 from dlmarks.checks.topics import TOPICS, as_argument, topics_named
 from dlmarks.cli.choices import format_option
-from dlmarks.cli.selection import announce_assumptions, plan_here, selecting_command
+from dlmarks.cli.selection import announce_assumptions, plan_here, selecting_command, surveyed
 from dlmarks.errors import DlmarksError
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def audit(request: "Request", rehearse: bool, output_format: str) -> int:
     from dlmarks.provisioning.provisioner import Provisioner
 
     progress, machine = Progress(), detect_machine()
+    request = surveyed(request, progress)
     named = [find_device(name, request.checked().driver, machine) for name in request.gpus]
     has_gpu = any(d.is_gpu for d in named) if named else bool(machine.survey.gpus)
     if rehearse and not has_gpu:
@@ -138,7 +139,7 @@ def test_gpu(request: "Request", out: Path | None, limit: float, names: tuple[st
     topics, progress = topics_named(names), Progress()
     path = out or Path("results", f"{datetime.now():%Y%m%d-%H%M%S}-test-gpu.json")
     run = GpuTestRun(detect_machine(), Home.from_environment(), progress, path)
-    run.carry_out(request, 60 * limit, topics)
+    run.carry_out(surveyed(request, progress), 60 * limit, topics)
     click.echo(findings_text(run.heading, run.findings))
     if run.out_of_time:
         click.echo("\nThe time ran out; --limit allows more. To make only the unfinished checks:")

@@ -82,17 +82,19 @@ def submit(
     Repeating the command with the same --out submits only what is missing.
     """
     from dlmarks.cluster import settings
-    from dlmarks.cluster.ordering import dry_run_scripts, place_order
+    from dlmarks.cluster.ordering import SHARED_ENGINES, dry_run_scripts, place_order
     from dlmarks.cluster.site import Site
     from dlmarks.cluster.submitting import Order, for_the_nodes, placement
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.planning.planner import make_plan
     from dlmarks.progress import Progress
+    from dlmarks.provisioning.own_images import with_images_surveyed
 
     if expectation and not wait:
         raise DlmarksError("--expect needs --wait", fix="or give it to `dlmarks report` afterwards")
     progress, home = Progress(), Home.from_environment()
+    request = with_images_surveyed(request, home, progress, SHARED_ENGINES)
     machine = for_the_nodes(detect_machine(), request.checked())
     plan = make_plan(replace(request, cpu_baseline=request.cpu_baseline and not every), machine)
     plan.require_cases()

@@ -20,7 +20,7 @@ _ALL = click.option("--all", "everything", is_flag=True, help="Every shipped sta
 @selecting_command("build")
 def build(request: "Request") -> int:
     """Build and audit images, also for an absent GPU."""
-    from dlmarks.checks.audit import audit_images, fixes_text
+    from dlmarks.checks.audit import audit_built, fixes_text
     from dlmarks.home import Home
     from dlmarks.progress import Progress
     from dlmarks.provisioning.provisioner import Provisioner
@@ -35,11 +35,11 @@ def build(request: "Request") -> int:
     provisioner = Provisioner(machine, Home.from_environment(), progress, needs_gpu, best)
     provision = provisioner.provide(plan)
     ensure_references(provision.plan, provision.store, machine)
-    audits = [] if request.python else list(audit_images(provision, machine.cpu))
+    audits = list(audit_built(provision, machine.cpu))
     for audit in audits:
         progress.notice(f"  {audit.headline}" if audit.ok else audit.text())
-    for image in provision.images.values():
-        click.echo(image.reference)
+    for reference in dict.fromkeys(image.reference for image in provision.images.values()):
+        click.echo(reference)
     if all(audit.ok for audit in audits):
         return 0
     progress.notice(fixes_text(audits))
@@ -108,7 +108,7 @@ def lock(request: "Request", everything: bool) -> None:
             for path in Layers.locked_for(plan, home, progress, afresh=True).lock_paths:
                 click.echo(path)
             return
-    if not (everything or request.stacks or request.frameworks or request.gpus):
+    if not (everything or request.stacks or request.frameworks or request.gpus or request.images):
         raise DlmarksError("lock what?", fix="give --stack, --framework, --gpu or --all")
     for stack in _selected_stacks(request, everything, progress):
         write_lock(stack, home, progress)
@@ -138,6 +138,8 @@ def _selected_stacks(request: "Request", everything: bool, progress: "Progress")
     from dlmarks.catalog.framework import Wanted
     from dlmarks.catalog.lookup import find_stack, shipped_stacks
 
+    if request.images:
+        raise DlmarksError("an image named with --image has no recipe or lock")
     if request.python:
         raise DlmarksError("an environment named with --python has no recipe or lock")
     if everything:

@@ -38,6 +38,11 @@ def bundle(request: "Request", out: Path) -> None:
     from dlmarks.running.suite import require_writable
 
     progress, home, is_sif = Progress(), Home.from_environment(), out.suffix == ".sif"
+    if request.images:
+        raise DlmarksError(
+            f"a bundle cannot hold {request.images[0]}",
+            fix="take your image beside a bundle, whose dlmarks takes --image too",
+        )
     plan, machine = plan_here(request, progress, timed=False)
     if request.python or plan.request.runtime not in (
         "auto",
@@ -140,6 +145,13 @@ def clean(kinds: tuple[str, ...], everything: bool) -> None:
 @click.option("--runtime", metavar="NAME", help="By default the run's own.")
 @_BASE
 @click.option(
+    "--image",
+    "images",
+    metavar="TAG|FILE.sif",
+    multiple=True,
+    help="Where an image of the run's is now, if it has moved.",
+)
+@click.option(
     "--threshold",
     type=click.FloatRange(min=0, max=1e6),
     default=5,
@@ -147,12 +159,17 @@ def clean(kinds: tuple[str, ...], everything: bool) -> None:
     help="The slowdown that matters; by default 5.",
 )
 def reproduce(
-    run: Path, run_options: "RunOptions", runtime: str | None, base: str | None, threshold: float
+    run: Path,
+    run_options: "RunOptions",
+    runtime: str | None,
+    base: str | None,
+    images: tuple[str, ...],
+    threshold: float,
 ) -> int:
     """Repeat a run from its own folder, and compare."""
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
-    from dlmarks.portable.reproducing import counterpart, recorded_plan
+    from dlmarks.portable.reproducing import counterpart, recorded_plan, with_images_moved
     from dlmarks.progress import Progress
     from dlmarks.report.analysis.comparison import compare_sources
     from dlmarks.report.formats.comparison import comparison_text
@@ -164,6 +181,7 @@ def reproduce(
     progress, home, machine = Progress(), Home.from_environment(), detect_machine()
     with home.scratch() as scratch:
         plan, manifest = recorded_plan(run, machine, scratch, runtime, base)
+        plan = with_images_moved(plan, images, home, progress) if images else plan
         timed_anyway = run_options.time_mismatches or manifest.method.get("time_mismatches", False)
         options = replace(run_options, time_mismatches=timed_anyway)
         folder = Suite(machine, home, progress, options).run(plan)

@@ -46,7 +46,7 @@ _OPTIONS = (
     click.Option(
         ["--python", "python"],
         metavar="PATH",
-        help="Use this Python and its frameworks, with no image.",
+        help="Use this Python and its frameworks, with no image; or with --image, a path in that.",
     ),
     click.Option(
         ["--base", "base"],
@@ -67,6 +67,12 @@ _OPTIONS = (
         metavar="NAME|FILE",
         multiple=True,
         help="One exact stack; see `dlmarks list`. *",
+    ),
+    click.Option(
+        ["--image", "images"],
+        metavar="TAG|FILE.sif",
+        multiple=True,
+        help="An image of your own, with whichever frameworks it holds. *",
     ),
     click.Option(
         ["--pip", "pip"],
@@ -222,13 +228,23 @@ def selecting_command(name: str, **settings: Any) -> Callable[[Handler], click.C
     return decorate
 
 
+def surveyed(request: "Request", progress: "Progress") -> "Request":
+    """With what any images of the user's own hold."""
+    if not request.images:  # the engines are slow to import
+        return request
+    from dlmarks.home import Home
+    from dlmarks.provisioning.own_images import with_images_surveyed
+
+    return with_images_surveyed(request, Home.from_environment(), progress)
+
+
 def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tuple[Plan, Machine]":
     """Plans for this machine, and says what was assumed or left out."""
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.hardware.vendor import GARBLED_FIX
     from dlmarks.planning.planner import make_plan
 
-    machine = detect_machine()
+    request, machine = surveyed(request, progress), detect_machine()
     for warning in machine.survey.warnings:
         progress.notice(f"Warning: {warning}. To mend it, {GARBLED_FIX}.")
     plan = make_plan(request, machine)

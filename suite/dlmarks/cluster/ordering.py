@@ -21,6 +21,7 @@ from dlmarks.running.suite import new_folder, require_writable
 
 # Docker and Podman keep their images on each node's own disk, where a login node cannot put them.
 _ON_SHARED_STORAGE = ("apptainer", "native")
+SHARED_ENGINES = ("apptainer",)
 
 
 def dry_run_scripts(
@@ -50,7 +51,7 @@ def place_order(
         )
     kept = stored.plan.stacks if stored else plan.stacks
     provisioner = Provisioner(
-        machine, home, progress, kept_stacks=frozenset(s.name for s in kept), engines=("apptainer",)
+        machine, home, progress, kept_stacks=frozenset(s.name for s in kept), engines=SHARED_ENGINES
     )
     provision = provisioner.provide(replace(plan, kept_inputs=out and RunFolder(out).inputs))
     runtime = provision.store.runtime.name
@@ -72,7 +73,8 @@ def place_order(
 def _require_same(run: SubmittedRun, stored: Submission, wanted: Submission) -> None:
     old, new = (
         {**s.request, **definitions(s.plan), "every": s.every, "loaded": s.loaded}
-        | {"tasks": [task.name for task in s.tasks]}
+        # The images' ids are among the definitions, and say all that their surveys would.
+        | {"tasks": [task.name for task in s.tasks], "surveys": None}
         for s in (stored, wanted)
     )
     if found := [

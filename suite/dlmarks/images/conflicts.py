@@ -36,9 +36,9 @@ def explained(held: Holdings, complaint: str) -> ConflictError:
         specifier = Requirement(re.sub(r"\{.*\}", "", need)).specifier
         if name in held.versions and not specifier.contains(held.versions[name], prereleases=True):
             return ConflictError(f"{who} needs {need}, but {_pin(held, name)}")
-    if python := re.search(r"(\S+) depends? on (Python>=[\d.]*\d)", proof):
+    if python := re.search(r"(\S+) (?:depends? on|requires?) Python ?(>=[\d.]*\d)", proof):
         return ConflictError(
-            f"{python[1]} needs {python[2]}, but {held.stack.name} has Python {held.python}"
+            f"{python[1]} needs Python{python[2]}, but {held.stack.name} has Python {held.python}"
         )
     for sign, sentence in _PLAIN.items():
         if found := re.search(sign, proof):

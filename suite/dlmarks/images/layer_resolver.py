@@ -10,7 +10,7 @@ from dlmarks.catalog.lock import LayerLock, Package
 from dlmarks.errors import DlmarksError
 from dlmarks.home import Home
 from dlmarks.images import conflicts
-from dlmarks.images.layers import ConflictError, Holdings, build_of
+from dlmarks.images.layers import ConflictError, Holdings
 from dlmarks.images.packages import FetchError
 from dlmarks.images.resolver import (
     best_wheel,
@@ -99,7 +99,7 @@ def _failure(held: Holdings, output: Output, home: Home) -> DlmarksError:
 def _from_conda(held: Holdings, wheels: Sequence[Package], home: Home) -> list[Package]:
     """The same releases as conda-forge builds them, with the libraries that the stack lacks."""
     wanted = [f"{wheel.name}=={wheel.version}" for wheel in wheels]
-    pins = [f"{package.name} =={package.version} {build_of(package)}" for package in held.conda]
+    pins = [f"{package.name} =={package.version} {package.build}" for package in held.conda]
     try:
         records = {
             r.name.normalized: r for r in solve_conda(wanted, home, held.stack.platform, pins)
@@ -109,7 +109,7 @@ def _from_conda(held: Holdings, wheels: Sequence[Package], home: Home) -> list[P
             fix = "check the network or proxy, or set DLMARKS_CONDA_CHANNEL to a conda-forge mirror"
             raise FetchError(error.seen, cause=error.cause, fix=fix) from error
         raise ConflictError(
-            f"{held.stack.name} has conda-forge's {held.stack.family.title}, and conda-forge has "
+            f"{held.stack.name} has its {held.stack.family.title} from conda, and conda-forge has "
             f"no {' and '.join(wanted)} for that build"
         ) from error
     needs = {

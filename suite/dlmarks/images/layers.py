@@ -6,12 +6,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from dlmarks.catalog.lock import LayerLock, Package, load_lock
+from dlmarks.catalog.lock import LayerLock, load_lock
 from dlmarks.catalog.stack import Stack
 from dlmarks.errors import DlmarksError
 from dlmarks.files import json_sha256, remove_tree
@@ -28,6 +29,18 @@ class ConflictError(DlmarksError):
     """Requirements that cannot be met on top of a stack."""
 
 
+class CondaBuild(NamedTuple):
+    name: str
+    version: str
+    build: str
+
+    @classmethod
+    def named(cls, file: str) -> "CondaBuild":
+        rest, _, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")
+        name, _, version = rest.rpartition("-")
+        return cls(name, version, build)
+
+
 @dataclass(frozen=True)
 class Holdings:
     """What a stack has already. A layer replaces none of it."""
@@ -36,16 +49,22 @@ class Holdings:
     # Of Python's packages, by their names in an index of wheels.
     versions: Mapping[str, str]
     # Its conda packages, if its framework is among them.
-    conda: tuple[Package, ...] = ()
+    conda: tuple[CondaBuild, ...] = ()
 
     @classmethod
     def of(cls, stack: Stack) -> "Holdings":
-        lock, module = load_lock(stack), stack.family.module
-        from_conda = [package for package in lock.conda if _PYTHON_BUILD.search(build_of(package))]
-        held = {p.name: p.version for p in (*from_conda, *lock.wheels)}
-        is_condas = any(package.name == stack.framework for package in lock.conda)
+        if stack.survey:
+            contents = stack.survey.contents
+            conda, held = list(map(CondaBuild.named, contents.conda)), contents.packages
+        else:
+            lock = load_lock(stack)
+            conda = [CondaBuild.named(package.file) for package in lock.conda]
+            held = {p.name: p.version for p in conda if _PYTHON_BUILD.search(p.build)}
+            held |= {package.name: package.version for package in lock.wheels}
+        is_condas = any(package.name == stack.framework for package in conda)
         # Others require it by its module's name, where its package is pytorch or tensorflow-cpu.
-        return cls(stack, _valid({module: stack.version, **held}), lock.conda if is_condas else ())
+        versions = _valid({stack.family.module: stack.version, **held})
+        return cls(stack, versions, tuple(conda) if is_condas else ())
 
     @property
     def python(self) -> str:
@@ -58,7 +77,7 @@ class Holdings:
         return bool(version and is_plain and wanted.specifier.contains(version, prereleases=True))
 
     def lock_name(self, requirements: Sequence[str]) -> str:
-        facts = [self.python, self.stack.platform, self.versions, [p.sha256 for p in self.conda]]
+        facts = [self.python, self.stack.platform, self.versions, self.conda]
         return f"{self.stack.name}-{json_sha256([*facts, sorted(requirements)])[:12]}.lock"
 
 
@@ -71,10 +90,6 @@ def _valid(versions: Mapping[str, str]) -> dict[str, str]:
         except (InvalidVersion, ValueError):
             continue
     return found
-
-
-def build_of(package: Package) -> str:
-    return package.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
 
 
 def site_packages(root: Path, lock: LayerLock) -> Path:

@@ -156,6 +156,8 @@ def best_wheel(package: dict[str, Any], python: str, platform: str) -> Package:
     file = next((by_tag[tag] for tag in tags if tag in by_tag), None)
     if file is None:
         raise DlmarksError(f"{package['name']} has no wheel for Python {python} on glibc {GLIBC}")
+    if "sha256" not in files[file].get("hashes", ()):
+        raise DlmarksError(f"the index gives no sha256 for {file}", fix="use an index that does")
     return Package(
         name=package["name"],
         version=package["version"],
@@ -166,6 +168,8 @@ def best_wheel(package: dict[str, Any], python: str, platform: str) -> Package:
 
 
 def _download_size(url: str) -> int:
+    if url.startswith("file:"):
+        return Path(unquote(urlsplit(url).path)).stat().st_size
     verify = str(mirrors.certificate_bundle())
     response = requests.head(url, allow_redirects=True, timeout=60, verify=verify)
     return int(response.headers.get("Content-Length", 0))

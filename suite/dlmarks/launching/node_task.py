@@ -68,6 +68,7 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> Answer:
         timeout_s=order.timeout_s,
         gpu_uuid=_gpus(order, machine) if on_gpu else None,
         stop=stop,
+        python=order.python,
         network=_network_settings(_resolved(order.addresses[0 if place else 1]), order.port),
     )
     print(outcome.output.text(), end="", flush=True)

@@ -43,6 +43,7 @@ class Order:
     runtime: str
     stack: dict[str, Any]
     image: str
+    python: str
     # The folder and the lock of its added packages.
     layer: tuple[str, dict[str, Any]] | None
     worker: dict[str, str]
@@ -82,6 +83,7 @@ def run_on_nodes(
         runtime=EXISTING_PYTHON if isinstance(runtime, ExistingPython) else runtime.name,
         stack=image.stack.model_dump(mode="json"),
         image=image.reference,
+        python=runtime.python(image),
         layer=(str(layer.folder), layer.lock.model_dump(mode="json")) if layer else None,
         worker=dict(worker.files),
         job=job,

@@ -18,13 +18,18 @@ FORMAT_VERSION = 1
 
 
 def stack_summary(stack: Stack) -> dict[str, Any]:
+    survey = stack.survey
+    # A vendor's image may hold a pre-release, such as 2.8.0a0+5228986c39.
+    stated = survey.contents.frameworks[stack.framework].partition("+")[0] if survey else None
     return {
         "name": stack.name,
         "framework": stack.framework,
-        "version": stack.version or None,
+        "version": stated or stack.version or None,
         "cuda": stack.gpu.cuda if stack.gpu else None,
         "cudnn": stack.gpu.cudnn if stack.gpu else None,
         "released": str(stack.released) if stack.released else None,
+        "image": stack.image,
+        "image_id": survey.id if survey else None,
     }
 
 
@@ -79,7 +84,11 @@ def plan_text(plan: Plan) -> str:
     if target := plan.timing.target_percent:
         budget_s = plan.timing.case_budget_s * sum(case.aims_at_target for case in plan.cases)
         heading += f", and more to reach ±{target:g}% if {format_duration(budget_s)} allow"
-    stacks = [list(stack_summary(stack).values()) for stack in plan.stacks]
+    columns = {"stack": "name", "framework": "framework", "version": "version"}
+    if not all(stack.survey for stack in plan.stacks):
+        columns |= {"CUDA": "cuda", "cuDNN": "cudnn", "released": "released"}
+    columns |= {"image": "image"} if plan.request.images else {}
+    stacks = [[each[key] for key in columns.values()] for each in map(stack_summary, plan.stacks)]
     networks = [
         [
             network.name,
@@ -91,9 +100,7 @@ def plan_text(plan: Plan) -> str:
     ]
     parts = ["\n".join([heading, *(_device_line(device, plan) for device in plan.devices)])]
     if plan.cases:
-        parts += [
-            text_table(stacks, ["stack", "framework", "version", "CUDA", "cuDNN", "released"])
-        ]
+        parts += [text_table(stacks, list(columns))]
     if networks:
         headers = ["network", "batch", "parameters", "MACs per sample"]
         parts += [text_table(networks, headers, numbers=3)]

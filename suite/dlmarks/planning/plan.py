@@ -156,7 +156,7 @@ class Plan:
         else:
             words += ["--runtime", runtime]
             is_chosen = subject.frameworks(self.study.frameworks)
-            words += ["--stack", name_or_path(case.stack.path)] if is_chosen else []
+            words += _options_for(case.stack) if is_chosen else []
             words += ["--base", request.base] if request.base and runtime != "native" else []
         words += [f"--pip={requirement}" for requirement in request.pip]
         words += ["--study", name_or_path(self.study_path)]
@@ -182,6 +182,13 @@ class Plan:
             if each.name in values and (values[each.name],) != self.study.values_of(each):
                 words += [f"--{each.name}", str(values[each.name])]
         return words
+
+
+def _options_for(stack: Stack) -> list[str]:
+    if not (image := stack.survey):
+        return ["--stack", name_or_path(stack.path)]
+    python = ["--python", image.named_python] if image.named_python else []
+    return ["--image", image.reference, *python, "--framework", stack.framework]
 
 
 def name_or_path(recipe: Path) -> str:

@@ -7,13 +7,14 @@ from itertools import islice, product
 from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.limits import MOST_CASES
 from dlmarks.catalog.lookup import find_stack, locate
+from dlmarks.catalog.own_image import OwnImage
 from dlmarks.catalog.requirements import read_requirements
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing, load_study
 from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
-from dlmarks.hardware.python_environment import installed_stacks
+from dlmarks.hardware.python_environment import installed_stacks, stacks_in
 from dlmarks.planning.cases import CaseMaker
 from dlmarks.planning.devices import (
     Device,
@@ -31,6 +32,7 @@ from dlmarks.planning.stack_choice import (
     Preference,
     Skipped,
     assign_named,
+    choose_in_images,
     choose_stacks,
 )
 from dlmarks.planning.subjects import Subjects, distinct, subjects_of
@@ -55,9 +57,18 @@ def make_plan(request: Request, machine: Machine, prefer: Preference = _no_prefe
     found_no_gpu = not request.gpus and not machine.survey.gpus
     quick = request.quick or found_no_gpu
     subjects = subjects_of(request, study, study_path, quick)
-    maker = CaseMaker(request, study, subjects, machine.cpu, quick, machine.survey.gpus)
+    in_images = _stacks_in_images(request, named_stacks)
+    # All that an image holds is run, as if each of its frameworks had been asked for.
+    asked = request.frameworks or tuple(stack.framework for stack in in_images)
+    maker = CaseMaker(
+        replace(request, frameworks=asked), study, subjects, machine.cpu, quick, machine.survey.gpus
+    )
     frameworks = _asked(request, study) or (() if named_stacks else _frameworks(study, subjects))
-    choices = _stacks(request, frameworks, devices, named_stacks, machine, prefer)
+    choices = _stacks(
+        request, () if in_images else frameworks, devices, named_stacks, machine, prefer
+    )
+    for device, choice in choices.items() if in_images else ():
+        choice.extend(choose_in_images(in_images, request.frameworks, device))
 
     made = (case for device, choice in choices.items() for case in maker.main(device, choice))
     cases = list(islice(made, MOST_CASES + 1))
@@ -122,12 +133,19 @@ def _named_stacks(request: Request) -> list[Stack]:
     return distinct([find_stack(name) for name in request.stacks], "stacks")
 
 
+def _stacks_in_images(request: Request, named: Sequence[Stack]) -> list[Stack]:
+    assert len(request.surveys) == len(request.images), "images are surveyed before planning"
+    images = [OwnImage.model_validate(survey) for survey in request.surveys]
+    return stacks_in(images, taken=[stack.name for stack in named])
+
+
 def _devices(request: Request, machine: Machine, named_stacks: Sequence[Stack]) -> list[Device]:
     names = request.gpus
     if not names:
         only_cpu_stacks = named_stacks and not any(stack.gpu for stack in named_stacks)
         gpus = machine.survey.gpus
-        names = (short_name(gpus[0]) if gpus and not only_cpu_stacks else CPU,)
+        wants_gpu = request.images or not only_cpu_stacks
+        names = (short_name(gpus[0]) if gpus and wants_gpu else CPU,)
     devices = [find_device(name, request.driver, machine) for name in names]
     return list({device.name: device for device in devices}.values())
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from dlmarks.catalog import limits
 from dlmarks.catalog.framework import Wanted
+from dlmarks.catalog.own_image import image_reference
 from dlmarks.catalog.requirements import read_requirements
 from dlmarks.catalog.versions import version_key
 from dlmarks.dimensions import SWEPT
@@ -28,6 +29,10 @@ class Request:
     base: str | None = None
     frameworks: tuple[str, ...] = ()
     stacks: tuple[str, ...] = ()
+    # The user's own, by tag or path.
+    images: tuple[str, ...] = ()
+    # What each of those was found to hold, as the JSON of an OwnImage.
+    surveys: tuple[Mapping[str, Any], ...] = ()
     # Requirements that are added to every stack.
     pip: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
@@ -72,6 +77,16 @@ class Request:
                 "--python uses what is installed, so --cuda, --cudnn and --common-with have "
                 "nothing to choose from"
             )
+        if self.images and runtime == "native":
+            raise DlmarksError(
+                "--image needs a container engine, but --runtime is native",
+                fix="drop --runtime, or name an environment outside any image with --python",
+            )
+        if self.images and (self.cuda or self.cudnn or self.common_with):
+            raise DlmarksError(
+                "--image uses what the image holds, so --cuda, --cudnn and --common-with have "
+                "nothing to choose from"
+            )
         if self.python and self.pip:
             raise DlmarksError(
                 "--python uses what is installed, so --pip can add nothing to it",
@@ -111,6 +126,7 @@ class Request:
             runtime="native" if self.python else runtime.replace("singularity", "apptainer"),
             python=locate_python(self.python) if self.python else None,
             frameworks=tuple(dict.fromkeys(str(Wanted.parse(f)) for f in self.frameworks)),
+            images=tuple(dict.fromkeys(image_reference(name, Path()) for name in self.images)),
             pip=read_requirements(self.pip, Path()),
             sweeps={
                 each.name: _known(each.name, given, each.choices) if each.choices else given

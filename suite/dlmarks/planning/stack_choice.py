@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from dlmarks.catalog.framework import Wanted
 from dlmarks.catalog.lookup import architecture_of, shipped_stacks
@@ -127,6 +128,20 @@ def choose_stacks(
             trouble = misfit(stack, device, others) or _ptx_trouble(stack, [device, *others])
             reason = trouble or _why_not(stack, choice.stacks, sweep)
             choice.passed_over.append(PassedOver(stack.name, device.name, reason))
+    return choice
+
+
+def choose_in_images(stacks: Sequence[Stack], frameworks: Sequence[str], device: Device) -> Choice:
+    """Those of the frameworks asked for, or all. Only running one shows whether it fits a GPU."""
+    wanted, choice = list(map(Wanted.parse, frameworks)), Choice()
+    choice.stacks += [
+        s for s in stacks if not wanted or any(w.is_met_by(s.framework, s.version) for w in wanted)
+    ]
+    for image, entry in product(dict.fromkeys(stack.image for stack in stacks), wanted):
+        held = [stack for stack in stacks if stack.image == image]
+        if not any(entry.is_met_by(stack.framework, stack.version) for stack in held):
+            listed = ", ".join(f"{stack.framework} {stack.version}" for stack in held)
+            choice.skipped.append(Skipped(entry.name, device.name, f"{image} holds only {listed}"))
     return choice
 
 

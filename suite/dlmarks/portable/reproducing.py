@@ -1,19 +1,23 @@
 """A stored run's plan, made again from nothing but what its folder holds."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pydantic
+
 from dlmarks.catalog.graph import load_network
 from dlmarks.catalog.model import kept_model, names_a_model
+from dlmarks.catalog.own_image import OwnImage
 from dlmarks.catalog.stack import Stack, load_stack, stack_of_image
 from dlmarks.catalog.study import Study, load_study
 from dlmarks.catalog.subject import Subject
 from dlmarks.dimensions import dimensions_of
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.machine import Machine
-from dlmarks.hardware.python_environment import installed_stacks
+from dlmarks.hardware.python_environment import installed_stacks, stack_in
+from dlmarks.home import Home
 from dlmarks.images.base import BOOTSTRAP, REGISTRY
 from dlmarks.planning.devices import Device, find_device
 from dlmarks.planning.plan import Case, Plan
@@ -22,10 +26,12 @@ from dlmarks.planning.request import Request
 from dlmarks.planning.settings import lack_of
 from dlmarks.planning.stack_choice import Skipped, misfit
 from dlmarks.planning.subjects import other_subjects
+from dlmarks.progress import Progress
 from dlmarks.report.cells.cell import Source
 from dlmarks.results.records import Manifest, PlannedCase
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.results.submission import SubmittedRun, decisive_cases
+from dlmarks.runtimes.registry import open_runtime
 
 Recorded = tuple[PlannedCase, RunFolder]
 
@@ -123,6 +129,10 @@ def _stack(case: PlannedCase, folder: RunFolder, inputs: Path, request: Request)
     name, path = case.key.stack, inputs / "stacks" / f"{case.key.stack}.yaml"
     if path.exists() and path.with_suffix(".lock").exists():
         return load_stack(path)
+    if (survey := inputs / "images" / f"{name}.json").exists():
+        manifest = folder.read_manifest()
+        framework = next(stack.framework for stack in manifest.stacks if stack.name == name)
+        return stack_in(_own_image(survey), framework, name)
     if request.python:
         for stack in installed_stacks(request.python):
             if stack.name == name:
@@ -132,6 +142,30 @@ def _stack(case: PlannedCase, folder: RunFolder, inputs: Path, request: Request)
     if case.key.traits.is_users_own and records and not records[0].provenance.lock_hash:
         return stack_of_image(records[0].provenance.image, inputs).model_copy(update={"name": name})
     raise DlmarksError(f"{inputs} lacks the stack file or the lock of {name}")
+
+
+def _own_image(path: Path) -> OwnImage:
+    try:
+        return OwnImage.model_validate_json(path.read_bytes())
+    except pydantic.ValidationError as error:
+        raise DlmarksError(f"{path} is damaged", cause=error.errors()[0]["msg"]) from error
+
+
+def with_images_moved(plan: Plan, names: Sequence[str], home: Home, progress: Progress) -> Plan:
+    """Each of `names` stands for the image of the run's that has the same id."""
+    runtime, moved = open_runtime(plan.request.runtime, home, progress), {}
+    for place in (stack_of_image(name, Path()) for name in names):
+        found = runtime.adopt(place, str(place.image))
+        own = [(s, s.survey) for s in plan.stacks if s.survey and s.survey.id == found.id]
+        if not own:
+            raise DlmarksError(
+                f"{place.image} is none of the run's images",
+                fix="time it with `dlmarks run --image`, and then use `dlmarks compare`",
+            )
+        for stack, survey in own:
+            moved[stack.name] = stack.within(survey.model_copy(update={"reference": place.image}))
+    cases = (replace(case, stack=moved.get(case.stack.name, case.stack)) for case in plan.cases)
+    return replace(plan, cases=tuple(cases))
 
 
 def _case(

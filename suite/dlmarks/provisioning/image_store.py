@@ -32,7 +32,7 @@ class ImageStore:
 
     def find(self, stack: Stack) -> Image | None:
         if stack.image:
-            return self.runtime.adopt(stack, stack.image)
+            return _as_surveyed(self.runtime.adopt(stack, stack.image))
         if not self.runtime.is_container:
             return self.runtime.find(render(stack, None))
         for base in self._bases:
@@ -140,6 +140,19 @@ class ImageStore:
         with self._progress.task(f"Getting the base image {base.source}"):
             pulled = self.runtime.pull(base.source)
         return replace(base, digest=base.digest or pulled)
+
+
+def _as_surveyed(image: Image) -> Image:
+    """A tag can move, and a file be replaced, before a job starts or a run is repeated."""
+    survey = image.stack.survey
+    if survey and survey.id != image.id:
+        raise DlmarksError(
+            f"{survey.reference} is no longer the image that the run was planned for",
+            cause=f"its id was {survey.id}, and is now {image.id}",
+            fix="put the old image back, or start a new run and set it beside this one with "
+            "`dlmarks compare`",
+        )
+    return image
 
 
 class ExistingEnvironment(ImageStore):

@@ -145,6 +145,7 @@ class Provisioner:
         for network in plan.networks:
             if not network.path.is_relative_to(RECIPES):  # its reference may need another image
                 words += ["--network", str(network.path)]
+        words += [f"--image={reference}" for reference in request.images]
         words += [f"--pip={requirement}" for requirement in request.pip]
         if needy := [s for s in plan.subjects if any(s.packages(k.framework) for k in plan.stacks)]:
             words += ["--study", name_or_path(plan.study_path)]

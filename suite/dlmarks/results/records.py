@@ -200,6 +200,8 @@ class Provenance(Stored):
     engine: str
     image: str
     image_id: str | None = None
+    # Of the user's own, where Docker or Podman has it from a registry.
+    registry_digest: str | None = None
     base: str | None = None
     # What that name stood for when the image was built.
     base_digest: str | None = None
@@ -321,6 +323,9 @@ class StackInfo(Stored):
     released: str | None = None
     # Covers the lock, the variables and the set-up steps. None with --python.
     recipe_hash: str | None = None
+    # The user's own, and with --image its id.
+    image: str | None = None
+    image_id: str | None = None
 
 
 class NetworkInfo(Stored):

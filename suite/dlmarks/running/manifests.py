@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from dlmarks.catalog.graph import SEED
 from dlmarks.catalog.subject import Subject
 from dlmarks.dimensions import dimensions_of
+from dlmarks.files import write_atomically
 from dlmarks.hardware.machine import Machine
 from dlmarks.images.recipe import render
 from dlmarks.launching.jobs import timing_budgets
@@ -124,6 +125,10 @@ def keep_inputs(plan: Plan, folder: RunFolder) -> None:
     for stack in (stack for stack in plan.stacks if stack.is_locked):
         folder.keep_input(f"stacks/{stack.name}.yaml", stack.path)
         folder.keep_input(f"stacks/{stack.name}.lock", stack.lock_path)
+    for stack in plan.stacks:
+        path = folder.inputs / "images" / f"{stack.name}.json"
+        if stack.survey and not path.exists():
+            write_atomically(path, stack.survey.model_dump_json(indent=1) + "\n")
 
 
 def differences(stored: Manifest, wanted: Manifest) -> list[str]:
@@ -159,6 +164,7 @@ def definitions(manifest: Manifest) -> dict[str, str]:
     """What must not change between the parts of one run, whichever machines they are on."""
     return {
         **{f"recipe of {s.name}": (s.recipe_hash or s.version or "")[:12] for s in manifest.stacks},
+        **{f"image of {s.name}": s.image_id[:19] for s in manifest.stacks if s.image_id},
         **{
             f"definition of {network.name}": network.graph_hash[:12]
             for network in manifest.networks

@@ -194,6 +194,7 @@ class Measurer:
             engine=self.provision.store.engine,
             image=image.reference,
             image_id=image.id,
+            registry_digest=image.registry_digest,
             base=image.recipe.base.identity if image.recipe and image.recipe.base else None,
             base_digest=image.base_digest,
             lock_hash=file_sha256(case.stack.lock_path) if image.recipe else None,

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dlmarks.catalog.own_image import unique_name
 from dlmarks.catalog.stack import Stack
-from dlmarks.files import file_sha256, remove_tree
+from dlmarks.errors import DlmarksError
+from dlmarks.files import remove_tree
 from dlmarks.hardware.privileges import may_create_user_namespaces
 from dlmarks.hardware.vendor import APPTAINER_FLAG, CONTAINER_SELECTING_VARIABLE
 from dlmarks.home import INSTALLED_MARK, require_space
 from dlmarks.images.base import BaseUnavailableError
 from dlmarks.images.packages import installed_files, installed_size
 from dlmarks.images.recipe import BASE_LABEL, Recipe
-from dlmarks.images.registry import pinned, resolve_digest
+from dlmarks.images.registry import is_on_loopback, pinned, resolve_digest
 from dlmarks.images.tools import install_apptainer
 from dlmarks.processes import Command, Exit, Output, run_captured
 from dlmarks.runtimes.runtime import (
@@ -35,6 +37,7 @@ from dlmarks.runtimes.seals import (
     SifNote,
     checksum_if_whole,
     is_tree_whole,
+    remembered_checksum,
     seal_sif,
     seal_tree,
 )
@@ -171,21 +174,38 @@ class Apptainer(Runtime):
         self._report_damage(path)
         return None
 
+    def holds(self, reference: str) -> bool:
+        return self._own_sif(reference).exists()
+
     def adopt(self, stack: Stack, reference: str) -> Image:
-        path = Path(reference)
-        if not path.is_absolute():
-            path = self.home.folder("images", "apptainer") / f"{stack.name}.sif"
-            with self.home.exclusive(path.name, self.progress), self.home.scratch() as scratch:
-                source = reference if "://" in reference else f"docker://{reference}"
-                output, command = (
-                    Output(),
-                    self.program.command(["build", "own.sif", source], scratch),
-                )
+        path = self._own_sif(reference)
+        if not Path(reference).is_absolute():
+            with self.home.exclusive(path.name, self.progress), self._pulling(reference):
                 if not path.exists():
-                    if not run_captured(command, output).ok:
-                        raise output.failure(f"cannot get {reference}", self.home.log(stack.name))
-                    (scratch / "own.sif").replace(path)
-        return Image(stack, str(path), f"sha256:{file_sha256(path)}" if path.is_file() else None)
+                    self._convert(reference, path)
+        if not path.exists():
+            raise DlmarksError(f"there is no image {path}")
+        checksum = remembered_checksum(path, self.home, self.progress) if path.is_file() else None
+        return Image(stack, str(path), checksum and f"sha256:{checksum}")
+
+    def _own_sif(self, reference: str) -> Path:
+        if Path(reference).is_absolute():
+            return Path(reference)
+        return self.home.folder("images", "apptainer") / f"{unique_name(reference)}.sif"
+
+    def _convert(self, reference: str, target: Path) -> None:
+        source = reference if "://" in reference else f"docker://{reference}"
+        is_local = is_on_loopback(reference.removeprefix("docker://"))
+        arguments = ["build", *["--no-https"] * is_local, "own.sif", source]
+        with self.home.scratch() as scratch:
+            if not run_captured(self.program.command(arguments, scratch), output := Output()).ok:
+                raise output.failure(
+                    f"{self.program.version} cannot get {reference}",
+                    self.home.log(target.stem),
+                    fix="check the name. Of an image that only Docker has, make a SIF with "
+                    "`apptainer build FILE.sif docker-daemon:TAG`",
+                )
+            (scratch / "own.sif").replace(target)
 
     def cuts_network(self, image: Image) -> bool:
         return self._start_of(image).without_network
@@ -254,7 +274,7 @@ class Apptainer(Runtime):
         """Where a user may not mount a SIF, it is unpacked once instead of at every start."""
         sif = Path(image.reference)
         # By its checksum, since a SIF may be made again. A user's own may lie anywhere.
-        name = f"{image.stack.name}-{(image.id or '')[-12:]}"
+        name = f"{sif.stem if image.stack.image else image.stack.name}-{(image.id or '')[-12:]}"
         folder = self.home.folder("images", "apptainer") / f"{name}.unpacked"
         with self.home.exclusive(folder.name, self.progress):
             if is_tree_whole(folder):

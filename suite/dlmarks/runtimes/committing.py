@@ -32,6 +32,9 @@ class CommittingRuntime(Runtime):
         base_digest = labels.get(BASE_LABEL) or None
         return Image(recipe.stack, self._tag(recipe), image_id, recipe, base_digest)
 
+    def holds(self, reference: str) -> bool:
+        return self._inspect(reference.removeprefix("docker://")) is not None
+
     def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
         command = ["sh", "-c", f"{_LIFELINE} {recipe.script(f'{IN_FOLDER}/in')}"]
         # An image inherits its container's labels, and these two name this machine.

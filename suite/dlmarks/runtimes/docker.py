@@ -193,8 +193,9 @@ class Docker(CommittingRuntime):
     def adopt(self, stack: Stack, reference: str) -> Image:
         name = registry_name(reference, "Docker")
         with as_users_own_image(), _engine_errors():
-            self.pull(name)
-            return Image(stack, name, self._client.images.get(name).id)
+            with self._pulling(name):
+                digest = self.pull(name)
+            return Image(stack, name, self._client.images.get(name).id, registry_digest=digest)
 
     def pull(self, reference: str) -> str | None:
         try:

@@ -141,9 +141,9 @@ class Podman(CommittingRuntime):
 
     def adopt(self, stack: Stack, reference: str) -> Image:
         name = registry_name(reference, "Podman")
-        with as_users_own_image():
-            self.pull(name)
-        return Image(stack, name, f"sha256:{self._facts_of(name)['Id']}")
+        with as_users_own_image(), self._pulling(name):
+            digest = self.pull(name)
+        return Image(stack, name, f"sha256:{self._facts_of(name)['Id']}", registry_digest=digest)
 
     def pull(self, reference: str) -> str | None:
         output, plain = Output(), ["--tls-verify=false"] if is_on_loopback(reference) else []

@@ -8,7 +8,7 @@ import socket
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
@@ -61,6 +61,8 @@ class Image:
     # Of the base that it was built on, where that is known.
     base_digest: str | None = None
     layer: Layer | None = None
+    # By which its registry serves the user's own, whatever becomes of the tag.
+    registry_digest: str | None = None
 
     @property
     def fingerprint(self) -> str | None:
@@ -163,7 +165,7 @@ def as_users_own_image() -> Iterator[None]:
     try:
         yield
     except BaseUnavailableError as error:
-        fix = "check the study's `image:`, or load the image first"
+        fix = "check the image's name, log in to its registry, or load the image first"
         raise DlmarksError(error.seen, cause=error.cause, fix=fix) from error
 
 
@@ -226,12 +228,10 @@ class Runtime(ABC):
 
     def prepared(self, launch: Launch, image: Image | None = None) -> Launch:
         """With its folders, the image's layer, and on a GPU the driver's cache of compiled PTX."""
-        if image and (layer := image.layer):
-            root = Path(_LAYER_FOLDER) if self.is_container else layer.folder
-            own = image.stack.variables(PREFIX if self.is_container else image.reference)
-            paths = [str(site_packages(root, layer.lock)), own.get("PYTHONPATH")]
-            environment = {"PYTHONPATH": ":".join(filter(None, paths)), **launch.environment}
-            launch = replace(launch, environment=environment, layer=layer.folder)
+        if image:
+            environment = {**self._search_paths(image), **launch.environment}
+            layer = image.layer.folder if image.layer else None
+            launch = replace(launch, environment=environment, layer=layer)
         if launch.gpu_uuid:
             folder = self.home.folder("cuda", "ptx-cache")
             variables = {
@@ -243,6 +243,16 @@ class Runtime(ABC):
         launch.create_folders()
         return launch
 
+    def _search_paths(self, image: Image) -> dict[str, str]:
+        """The stack's own, with any layer before the rest of Python's."""
+        own = image.stack.variables(PREFIX if self.is_container else image.reference)
+        paths = {name: text for name, text in own.items() if name in ("PATH", "PYTHONPATH")}
+        if layer := image.layer:
+            root = Path(_LAYER_FOLDER) if self.is_container else layer.folder
+            folders = [str(site_packages(root, layer.lock)), paths.get("PYTHONPATH")]
+            paths["PYTHONPATH"] = ":".join(filter(None, folders))
+        return paths
+
     @abstractmethod
     def run(self, image: Image, launch: Launch, output: Output | None) -> Exit:
         """Runs to the end, into `output` or else the caller's streams. Leaves nothing running."""
@@ -250,6 +260,15 @@ class Runtime(ABC):
     def adopt(self, stack: Stack, reference: str) -> Image:
         """An image that the user names, pulled if it is not here."""
         raise DlmarksError(f"the {self.name} runtime cannot start the image {reference}")
+
+    def holds(self, reference: str) -> bool:
+        """Whether `adopt` would find the image here."""
+        return False
+
+    def _pulling(self, reference: str) -> AbstractContextManager[object]:
+        """A vendor's image has ten gigabytes or more, so a pull is announced."""
+        is_here = self.holds(reference)
+        return nullcontext() if is_here else self.progress.task(f"Pulling {reference}")
 
     def cuts_network(self, image: Image) -> bool:
         return self.is_container
@@ -277,4 +296,5 @@ class Runtime(ABC):
         return f"/dlmarks/{name}"
 
     def python(self, image: Image) -> str:
-        return "python"
+        survey = image.stack.survey
+        return survey.contents.executable if survey else "python"

@@ -7,7 +7,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dlmarks.files import file_sha256, write_atomically
+from dlmarks.files import file_sha256, json_sha256, write_atomically
+from dlmarks.home import Home
+from dlmarks.progress import Progress
 
 TREE_SEAL = "dlmarks-recipe"
 # A process walks a tree once, since that takes seconds on a shared file system.
@@ -89,3 +91,14 @@ def checksum_if_whole(sif: Path) -> str | None:
         with suppress(OSError):
             note.updated(sif).save(sif)
     return checksum
+
+
+def remembered_checksum(sif: Path, home: Home, progress: Progress) -> str:
+    """Of a user's own, which may be huge and lie where nothing can be written beside it."""
+    status = sif.stat()
+    key = json_sha256([str(sif), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    note = home.folder("images", "own") / f"{key}.sha256"
+    if not note.exists():
+        with progress.task(f"Taking the checksum of {sif}"):
+            write_atomically(note, file_sha256(sif))
+    return note.read_text(encoding="utf-8")

@@ -50,7 +50,8 @@ def _run_script(attempts: Attempts, case: Case, timeout_s: float, stop: threadin
     }
     first, *rest = program.command
     command = [runtime.python(image) if first == "python" else first, *rest]
-    python = _python_in(runtime, image) if image.stack.image else runtime.python(image)
+    is_known = image.stack.survey or not image.stack.image
+    python = runtime.python(image) if is_known else _python_in(runtime, image)
     with runtime.home.scratch() as scratch:
         with (scratch / OUTPUT_FILE).open("wb") as spool:
             output = SpooledOutput(spool) if program.script.metrics else Output()
