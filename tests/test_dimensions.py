@@ -117,6 +117,6 @@ def test_no_result_in_an_answer_is_dropped_unawares():
     keys = {key for base in Answer.__mro__ for key in getattr(base, "__annotations__", ())}
     stored = {*Record.model_fields, *Provenance.model_fields}
     passing = {"phase", "lost_a_peer", "other_options", "log"}
-    of_no_case = {"reference", "inventory", "host_s", "event_s"}
+    of_no_case = {"reference", "survey", "inventory", "host_s", "event_s"}
     of_a_rehearsal = {"reached", "loaded", "notes", "device_bytes", "usable_share"}
     assert keys - stored == passing | of_no_case | of_a_rehearsal

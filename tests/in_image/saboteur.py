@@ -174,7 +174,11 @@ def wrap_model_method(name, wrapper, kind="ADAPTER"):
     from dlmarks_worker.adapters.pytorch import model
 
     real = getattr(getattr(model, kind), name)
-    setattr(getattr(model, kind), name, lambda self, *given, **named: wrapper(self, real, *given, **named))
+    setattr(
+        getattr(model, kind),
+        name,
+        lambda self, *given, **named: wrapper(self, real, *given, **named),
+    )
 
 
 def model_gradient_dropped(job, factor=0):

@@ -59,6 +59,8 @@ def survey_of(attempts: Attempts, case: Case, timeout_s: float) -> Outcome:
 def _obstacle(failure: Answer, runs_in_fp32: bool) -> str:
     if failure["status"] == "out-of-memory":
         return f"it is too large for this host in float64: {failure['reason']}"
+    if failure["status"] == "timeout":
+        return f"its reference is too slow for this host: {failure['reason']}"
     if failure["status"] == "unsupported":
         return str(failure["reason"])
     return f"it does not run {'in float64' if runs_in_fp32 else 'on the CPU'}: {failure['reason']}"

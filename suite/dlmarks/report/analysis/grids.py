@@ -37,7 +37,10 @@ class Grid:
         """Each row's software and its label."""
         rows = dict.fromkeys(row for column in self.columns.values() for row in column)
         uses = Counter(row.title for row in rows)
-        return {row: row.title if uses[row.title] == 1 else _full_title(row) for row in rows}
+        labels = {row: row.title if uses[row.title] == 1 else _full_title(row) for row in rows}
+        # People know an image of their own by its name, and not by the version inside.
+        in_images = {cell.software for cell in self.cells if "image" in cell.environment}
+        return labels | {row: f"{row.stack} ({row.title})" for row in in_images}
 
     @cached_property
     def counted(self) -> dict[Workload, dict[str, list[Cell]]]:

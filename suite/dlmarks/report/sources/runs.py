@@ -169,6 +169,7 @@ def _loaded_version(locked: str | None, records: Sequence[Record]) -> str | None
 
 def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> dict[str, str]:
     origin = record.provenance
+    stack = next(stack for stack in manifest.stacks if stack.name == record.key.stack)
     facts = {
         "system": manifest.host.system,
         "CPU": origin.cpu,
@@ -180,6 +181,8 @@ def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> di
         "engine": origin.engine,
         "base image": origin.base,
         "base digest": origin.base_digest,
+        "image": stack.image if stack.image_id else None,
+        "registry digest": origin.registry_digest,
         "image id": origin.image_id and origin.image_id.removeprefix("sha256:")[:12],
         "lock hash": origin.lock_hash and origin.lock_hash[:12],
         "worker hash": origin.worker_hash[:12],
@@ -189,6 +192,7 @@ def _environment(record: Record, manifest: Manifest, subject: NetworkInfo) -> di
         "Python": origin.python,
         "layout": origin.layout,
         "collectives": " ".join(map("=".join, origin.collective_settings.items())),
+        **{f"added {name}": version for name, version in origin.added_packages.items()},
         **{f"loaded {name}": version for name, version in origin.libraries.items()},
     }
     return {name: value for name, value in facts.items() if value}
