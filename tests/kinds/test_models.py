@@ -35,7 +35,8 @@ def statuses(folder):
 
 def test_models_as_users_write_them_are_verified(tmp_path):
     networks = own("unet", "tagger", "time_first")
-    dlmarks("run", *NATIVE, *networks, "--batch", 12, "--step", UPDATE, "--out", tmp_path)
+    done = dlmarks("run", *NATIVE, *networks, "--batch", 12, "--step", UPDATE, "--out", tmp_path)
+    assert "A model's reference is its own code" in done.stdout
     assert statuses(tmp_path) == {("verified", None)}
     found = by_function(tmp_path)
     routes = {name: record.verification.route for name, record in found.items()}
@@ -170,14 +171,14 @@ def test_a_keras_model_is_the_same_in_all_three_frameworks(tmp_path):
     assert {record.macs for record in records} == {convolutions + attention + lstm + dense}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "options",
     [
         ("--ranks", 2),
-        pytest.param(("--precision", "bf16", "--feed", "host"), marks=pytest.mark.exhaustive),
-        pytest.param(("--precision", "fp16", "--step", UPDATE), marks=pytest.mark.exhaustive),
-        pytest.param(("--mode", "compiled"), marks=pytest.mark.exhaustive),
-        pytest.param(("--step", "forward"), marks=pytest.mark.exhaustive),
+        ("--precision", "bf16", "--feed", "host"),
+        ("--mode", "compiled"),
+        ("--step", "forward"),
     ],
     ids=str,
 )

@@ -220,6 +220,8 @@ def _legend(grid: Grid) -> list[str]:
     else:
         verified = sum(cell.status == "verified" for cell in cells)
         lines.append(f"{verified} of {count_of(len(cells), 'cell')} verified against float64.")
+    if any(cell.extras.reference == "own" for cell in cells):
+        lines.append("A model's reference is its own code, run in float64 on the CPU.")
     counts = sorted({cell.processes for cell in cells if cell.processes})
     if any(cell.ms and cell.ms.variance is not None for cell in cells):
         spread = " to ".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))
