@@ -12,7 +12,7 @@ from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from ...adapter import CaseError, Named, Outputs
-from ...messages import NetworkJob
+from ...messages import FrameworkJob, NetworkJob
 from ...seeded import Array, Batch
 from .adapter import PyTorchAdapter
 
@@ -40,7 +40,7 @@ class ParallelPyTorchAdapter(PyTorchAdapter):
             # Before anything is put on "cuda", which then means this one.
             torch.cuda.set_device(job["local_rank"])
         super().__init__(job)
-        _join(job, "nccl" if on_gpu else "gloo")
+        join_ranks(job, "nccl" if on_gpu else "gloo")
         # Checks and agreements go through the hosts, and stay out of the way of the gradients.
         self._hosts = distributed.new_group(backend="gloo", timeout=_PATIENCE)
         torch.manual_seed(self._seed + self._rank)  # each rank draws its own dropout masks
@@ -98,7 +98,7 @@ def _as_shares(outputs: Outputs) -> Outputs:
     return Outputs(Share(outputs.loss), Share(outputs.logits))
 
 
-def _join(job: NetworkJob, backend: str) -> None:
+def join_ranks(job: FrameworkJob, backend: str) -> None:
     if not distributed.is_available():
         raise CaseError("this PyTorch was built without torch.distributed")
     rank, ranks = job["rank"], job["ranks"]
