@@ -45,6 +45,8 @@ from dlmarks.runtimes.sif_builder import SifBuilder, borrowed_root
 from dlmarks.runtimes.sif_program import PROBE_TIMEOUT_S, Program, installed_programs
 
 _UNPACKING = "temporary sandbox"
+# --containall hides the devices that NCCL needs between nodes.
+_INFINIBAND = Path("/dev/infiniband")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ def exec_arguments(start: Start, launch: Launch) -> list[str]:
         arguments += ["--net", "--network", "none"]
     if launch.gpu_uuid:
         arguments.append(APPTAINER_FLAG)
+    if launch.host_network and _INFINIBAND.is_dir():
+        arguments += ["--bind", str(_INFINIBAND)]
     # --home splits its value at colons, so the source is given from the scratch folder.
     arguments += ["--home", f"home:{HOME_FOLDER}"]
     arguments += ["--pwd", WORK_FOLDER if launch.work else HOME_FOLDER]
