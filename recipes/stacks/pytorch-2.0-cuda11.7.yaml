@@ -4,6 +4,8 @@ version: 2.0.1
 released: 2023-05-08
 python: "3.11"
 cannot_compile: this torch.compile refuses Python 3.11
+# For NCCL over InfiniBand.
+conda: [rdma-core]
 wheels:
   - torch==2.0.1
   - numpy<2

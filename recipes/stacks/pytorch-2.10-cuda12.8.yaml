@@ -3,8 +3,11 @@ framework: pytorch
 version: 2.10.0
 released: 2026-01-21
 python: "3.12"
-# For torch.compile and Triton.
-conda: [gxx=14]
+conda:
+  # For torch.compile and Triton.
+  - gxx=14
+  # For NCCL over InfiniBand.
+  - rdma-core
 wheels:
   - torch==2.10.0
   - numpy

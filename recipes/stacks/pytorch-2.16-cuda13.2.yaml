@@ -3,8 +3,11 @@ framework: pytorch
 version: 2.16.0
 released: 2026-12-17
 python: "3.12"
-# For torch.compile and Triton.
-conda: [gxx=14]
+conda:
+  # For torch.compile and Triton.
+  - gxx=14
+  # For NCCL over InfiniBand.
+  - rdma-core
 wheels:
   - torch==2.16.0
   - numpy
