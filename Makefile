@@ -13,12 +13,13 @@ SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
 	$(call option,RUNTIME,runtime) $(call option,STUDY,study) \
 	$(call options,PIP,pip) $(call options,IMAGE,image))
 
-.PHONY: help suite images submit doctor test-fast test test-system test-all test-gpu bench lint setup requirements
+.PHONY: help suite images submit accept doctor test-fast test test-system test-all test-gpu bench lint setup requirements
 
 help:
 	@echo 'make suite    build what is missing, verify, time and print the table'
 	@echo 'make images   only build, also for a GPU that this machine lacks'
 	@echo 'make submit   build here, and run on the nodes of a Slurm cluster'
+	@echo 'make accept   test whether this node, or a partition, is healthy'
 	@echo 'make doctor   check engines, driver, GPUs and disk, and say how to mend them'
 	@echo 'make test     run the tests that need no container engine'
 	@echo 'make test-fast   run only those that need no framework either'
@@ -47,6 +48,10 @@ images: setup
 
 submit: setup
 	@exec $(DLMARKS) submit $(SELECT) $(ARGS)
+
+accept: setup
+	@exec $(DLMARKS) accept $(call option,GPU,gpu) $(call option,DRIVER,driver) \
+		$(call option,RUNTIME,runtime) $(ARGS)
 
 doctor: setup
 	@exec $(DLMARKS) doctor $(ARGS)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from build_times import builds
 from command_costs import CommandBench
+from health_rates import HealthBench
 from step_ratios import StepBench
 from tabulate import tabulate
 
@@ -28,6 +29,7 @@ PARTS = (
     "full-size",
     "quick",
     "memory",
+    "accept",
 )
 
 
@@ -72,6 +74,7 @@ def main(
         "full-size": commands.full_size,
         "quick": commands.quick,
         "memory": commands.memory,
+        "accept": HealthBench(request, machine, steps.home, steps.progress, rounds).loads,
     }
     for part in parts or PARTS:
         for row in measures[part]():

@@ -46,6 +46,19 @@ END
     for remotes in "$state/tools/$1"/etc/*/remote.yaml; do echo 'Remotes: {}' >"$remotes"; done
 }
 
+# Unpacked and not installed, since Debian's package would start a server.
+install_promtool() {
+    [ -x "$state/tools/prometheus/usr/bin/promtool" ] && return
+    local folder
+    folder=$(mktemp -d)
+    chown _apt "$folder"
+    (cd "$folder" && { apt-get download -q prometheus ||
+        { apt-get update -q && apt-get download -q prometheus; }; })
+    mkdir -p "$state/tools"
+    dpkg-deb --extract "$folder"/prometheus_*.deb "$state/tools/prometheus"
+    rm -r "$folder"
+}
+
 # An ordinary user with no entry in /etc/subuid, as on most clusters.
 add_test_user() {
     id "$test_user" >/dev/null 2>&1 ||
@@ -99,6 +112,7 @@ start)
     install_apptainer
     install_other_engine old-apptainer apptainer=1.1.3
     install_other_engine singularityce singularityce=3.9.5
+    install_promtool
     add_test_user
     configure_podman
     start_docker

@@ -1,13 +1,17 @@
 #!/bin/bash
-# Starts or stops Slurm on loopback for the tests: slurm.sh start|start-site|stop FOLDER
+# Starts or stops Slurm on loopback for the tests: slurm.sh start|start-site|start-fabric|stop FOLDER
 # `start` gives two nodes that each claim two P100s, whose device files lead nowhere.
 # `start-site` gives two clusters with one accounting database: `near` has limits and GPUs with no
 # type, and `far` counts neither GPUs nor memory. scripts/engines.sh and the tests call this.
+# `start-fabric` gives three nodes, each in a network namespace, on one bridge. Call it only in
+# namespaces of its own for mounts, processes and the network, whose end is its end.
 set -euo pipefail
 
 state=$2
 host=$(hostname -s)
 node="NodeHostname=$host NodeAddr=127.0.0.1 CPUs=2"
+controller=127.0.0.1
+listening=CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 export SLURM_CONF=$state/slurm.conf
 
 # configure FOLDER NAME PORT, with the cluster's own lines on standard input
@@ -15,9 +19,9 @@ configure() {
     mkdir -p "$1/state"
     cat >"$1/slurm.conf" <<END
 ClusterName=$2
-SlurmctldHost=$host(127.0.0.1)
+SlurmctldHost=$host($controller)
 SlurmctldPort=$3
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+$listening
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket=$state/munge/sock
@@ -151,6 +155,35 @@ END
     start_cluster "$state/far" b1
 }
 
+start_fabric() {
+    if [ "$(ip -o link | wc -l)" != "$(ip -o link show down | wc -l)" ]; then
+        echo "start-fabric needs a network namespace of its own." >&2
+        exit 2
+    fi
+    prepare
+    controller=10.77.0.100 listening=
+    mkdir -p /run/netns
+    mount -t tmpfs none /run/netns
+    ip link set lo up
+    ip link add fabric up type bridge
+    ip address add "$controller/24" dev fabric
+    configure "$state" fabric 16817 <<END
+$(for n in 1 2 3; do echo "NodeName=f$n NodeHostname=f$n NodeAddr=10.77.0.$n CPUs=2"; done)
+PartitionName=main Nodes=f[1-3] Default=YES MaxTime=INFINITE State=UP
+END
+    slurmctld -c -f "$SLURM_CONF"
+    for n in 1 2 3; do
+        ip netns add "f$n"
+        ip link add "to-f$n" up master fabric type veth peer eth0 netns "f$n"
+        ip -n "f$n" address add "10.77.0.$n/24" dev eth0
+        ip -n "f$n" link set eth0 up
+        ip -n "f$n" link set lo up
+        mkdir -p "$state/f$n"
+        ip netns exec "f$n" slurmd -c -f "$SLURM_CONF" -N "f$n"
+    done
+    await is_up "$state" 3
+}
+
 # A pid file of a killed daemon may hold a number that is since another process's.
 stop_daemon() {
     local pid
@@ -171,5 +204,6 @@ stop() {
 case $1 in
 start) start ;;
 start-site) start_site ;;
+start-fabric) start_fabric ;;
 stop) stop ;;
 esac

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from dlmarks.cli.main import invoke
 from dlmarks.home import Home
@@ -145,6 +146,15 @@ def namespaces():
     if not shutil.which("unshare") or subprocess.call([*command, "true"]):
         unavailable("namespaces cannot be created")
     return command
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        unavailable("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -33,7 +33,18 @@ class Card:
     memory: int
     cores: int | None = None
     serial: str | None = None
+    # Corrected ones. None is a card without ECC.
     ecc_errors: int | None = None
+    uncorrected_errors: int = 0
+    # Corrected, uncorrected, whether one is pending, and whether one has failed.
+    remapped_rows: tuple[int, int, int, int] | None = None
+    retired_pages: int | None = None
+    pcie_replays: int = 0
+    slot: tuple[int, int] = (3, 16)
+    nvlinks: list[bool] = field(default_factory=list)
+    nvlink_errors: int = 0
+    # Raised, and not yet fetched.
+    xids: list[int] = field(default_factory=list)
     watts: float = 200
     limit_w: float = 250
     stock_limit_w: float = 250
@@ -65,6 +76,10 @@ def h100():
     return Card(H100.model, H100.uuid, (9, 0), H100.memory, cores=16896)
 
 
+class EventSet:
+    card = None
+
+
 class Refusal(Exception):
     pass
 
@@ -76,6 +91,7 @@ class NvmlStandIn:
         # The calls that answer with bytes that are no text, as under WSL2 with driver 555.
         self.garbled = set()
         self._handles = {}
+        self._event_sets = []
         self._loaded = time.time()
 
     def __getattr__(self, symbol):
@@ -124,8 +140,20 @@ class NvmlStandIn:
                 found = [card for card in everything if card.uuid == uuid.value.decode()]
                 _require(found, nv.NVML_ERROR_NOT_FOUND)
                 self._hand_out(found[0], handle)
+            case "EventSetCreate", (events,):
+                self._event_sets.append(own := EventSet())
+                events.contents = nv.struct_c_nvmlEventSet_t.from_address(id(own))
+            case "EventSetWait_v2", (events, data, _):
+                card = self._event_set(events).card
+                _require(card.xids, nv.NVML_ERROR_TIMEOUT)
+                data.eventData = card.xids.pop(0)
+            case "EventSetFree", (events,):
+                self._event_sets.remove(self._event_set(events))
             case _:
                 raise NotImplementedError(name)
+
+    def _event_set(self, events):
+        return next(own for own in self._event_sets if id(own) == _address(events))
 
     def _ask_card(self, name, card, *arguments):
         _require(not card.error, card.error)
@@ -162,9 +190,42 @@ class NvmlStandIn:
                 _require(fits, nv.NVML_ERROR_INSUFFICIENT_SIZE)
                 for entry, pid in zip(room or (), pids, strict=False):
                     entry.pid = pid
+            case _:
+                self._ask_health(name, card, *arguments)
+
+    def _ask_health(self, name, card, *arguments):
+        lacking = nv.NVML_ERROR_NOT_SUPPORTED
+        match name, arguments:
+            case "GetTotalEccErrors", (kind, _, count):
+                _require(card.ecc_errors is not None, lacking)
+                count.value = card.uncorrected_errors if kind.value else card.ecc_errors
+            case "GetRemappedRows", counts:
+                _require(card.remapped_rows, lacking)
+                for count, value in zip(counts, card.remapped_rows, strict=True):
+                    count.value = value
+            case "GetRetiredPages", (cause, count, _):
+                _require(card.retired_pages is not None, lacking)
+                count.value = card.retired_pages if cause.value else 0
+            case "GetPciInfo_v3", (place,):
+                place.bus = 0x1A + self.cards.index(card)
+            case "RegisterEvents", (_, events):
+                self._event_set(events).card = card
+            case _, (link, *_, number) if "NvLink" in name:
+                _require(card.nvlinks, lacking)
+                _require(link < len(card.nvlinks), nv.NVML_ERROR_INVALID_ARGUMENT)
+                # As on newer cards, the errors are only among the fields.
+                _require(name != "GetNvLinkErrorCounter", lacking)
+                is_state = name == "GetNvLinkState"
+                number.value = card.nvlinks[link] if is_state else nv.NVML_NVLINK_DEVICE_TYPE_SWITCH
+            case "GetFieldValues", (_, (asked,)):
+                asked.valueType = nv.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG
+                asked.value.ullVal = {
+                    nv.NVML_FI_DEV_NVLINK_GET_SPEED: 26562,
+                    nv.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: card.nvlink_errors * (not asked.scopeId),
+                }.get(asked.fieldId, 0)
             case _, (*_, number):
                 value = self._numbers(card)[name]
-                _require(value is not None, nv.NVML_ERROR_NOT_SUPPORTED)
+                _require(value is not None, lacking)
                 number.value = int(value)
 
     def _numbers(self, card):
@@ -173,7 +234,9 @@ class NvmlStandIn:
             "IsMigDeviceHandle": bool(card.parent),
             "GetMaxMigDeviceCount": 7,
             "GetNumGpuCores": card.cores,
-            "GetTotalEccErrors": card.ecc_errors,
+            "GetIndex": self.cards.index(card.parent or card),
+            "GetRetiredPagesPendingStatus": None if card.retired_pages is None else 0,
+            "GetPcieReplayCounter": card.pcie_replays,
             "GetTemperature": 71,
             "GetPowerUsage": 1e3 * card.watts,
             "GetEnforcedPowerLimit": 1e3 * card.limit_w,
@@ -184,8 +247,9 @@ class NvmlStandIn:
             # An idle link drops to its first generation.
             "GetCurrPcieLinkGeneration": card.pcie[0] if card.is_busy() else 1,
             "GetCurrPcieLinkWidth": card.pcie[1],
-            "GetMaxPcieLinkGeneration": 3,
-            "GetMaxPcieLinkWidth": 16,
+            "GetGpuMaxPcieLinkGeneration": 3,
+            "GetMaxPcieLinkGeneration": card.slot[0],
+            "GetMaxPcieLinkWidth": card.slot[1],
         }
 
     def _hand_out(self, card, handle):

@@ -98,6 +98,7 @@ def of_readings(readings: "Readings") -> Fields:
         "blas": readings.blas,
         "ecc_errors": readings.ecc_errors,
         "device_memory_method": readings.device_memory_method,
+        "uncorrected_ecc_errors": readings.uncorrected_ecc_errors,
     }
 
 

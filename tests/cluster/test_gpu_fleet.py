@@ -30,7 +30,7 @@ def test_each_gpu_is_run_alone_and_loaded_and_judged_by_its_serial(
 ):
     pretence.card.serial = "0001"
     nvml.cards.append(
-        replace(pretence.card, uuid=H100.uuid, serial="0002", pcie=(3, 8), ecc_errors=3)
+        replace(pretence.card, uuid=H100.uuid, serial="0002", pcie=(3, 8), ecc_errors=6)
     )
     monkeypatch.setenv("SLURMD_NODENAME", "gpu01")
     (tmp_path / "s.yaml").write_text(

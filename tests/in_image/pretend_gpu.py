@@ -46,7 +46,7 @@ class CudaStandIn:
         device.value = index
 
     def on_cuDevicePrimaryCtxGetState(self, device, flags, active):
-        active.value = CudaStandIn.retained or "jax" in sys.modules
+        active.value = CudaStandIn.retained or bool({"jax", "torch"} & set(sys.modules))
 
     def on_cuDevicePrimaryCtxRetain(self, context, device):
         CudaStandIn.retained = True
@@ -83,7 +83,8 @@ class CudaStandIn:
 def work(job, channel, real=worker._work):
     if job.get("device") == "gpu" and pretence.FAULT != "no_device":
         job["device"] = "cpu"
-        plant_fault(job)
+        if job["framework"] == "jax":
+            plant_fault(job)
     real(job, channel)
 
 

@@ -2,15 +2,12 @@
 
 import csv
 import io
-import shutil
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from dlmarks import api
 from stored_runs import TIMES, write_run
-from support import unavailable
 
 LABEL = '=1+<script>document.title="x"</script> $\\frac{$ 50% a|b_*c* [d](e) \x1b[2J'
 
@@ -44,15 +41,6 @@ def test_labels_stay_text(hostile, folder):
     for path in api.write_figures(hostile, folder / "figures", ["svg"]):
         assert path.parent == folder / "figures"
         assert not [node for node in ElementTree.parse(path).iter() if "script" in node.tag]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        unavailable("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from dlmarks.catalog.lookup import locate
 from dlmarks.catalog.study import Timing
 from dlmarks.catalog.tolerances import CPU_TOLERANCE
 from dlmarks.checks.findings import Finding
+from dlmarks.checks.health_checks import acceptance
 from dlmarks.checks.probes import (
     MEMORY_PROBE,
     PRECISION_PROBE,
@@ -238,4 +239,5 @@ CHECKS: dict[str, Check] = {
     "two GPUs": _two_gpus,
     "ceilings": ceilings,
     "layout": faster_options,
+    "acceptance": acceptance,
 }

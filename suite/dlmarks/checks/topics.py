@@ -21,6 +21,7 @@ TOPICS = (
     "two GPUs",
     "ceilings",
     "layout",
+    "acceptance",
 )
 
 

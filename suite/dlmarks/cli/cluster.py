@@ -17,6 +17,7 @@ from dlmarks.cli.selection import announce_assumptions, selecting_command
 from dlmarks.errors import DlmarksError
 
 if TYPE_CHECKING:
+    from dlmarks.cluster.status import TaskState
     from dlmarks.planning.request import Request
     from dlmarks.report.analysis.acceptance import Expectation
     from dlmarks.results.submission import SubmittedRun
@@ -46,7 +47,7 @@ _SLURM_OPTIONS = (
 )
 
 
-def _slurm_options(handler: Handler) -> Handler:
+def slurm_options(handler: Handler) -> Handler:
     for option in reversed(_SLURM_OPTIONS):
         handler = option(handler)
     return handler
@@ -54,7 +55,7 @@ def _slurm_options(handler: Handler) -> Handler:
 
 @selecting_command("submit")
 @measuring_options
-@_slurm_options
+@slurm_options
 @click.option("--nodelist", metavar="HOSTS", help="The nodes for --every, such as gpu[01-16].")
 @click.option(
     "--every",
@@ -116,7 +117,7 @@ def submit(
 
 @click.command()
 @_RUN
-@_slurm_options
+@slurm_options
 @_WAIT
 def resubmit(run: Path, wait: bool, **slurm: Any) -> int:
     """Submit what a run still lacks. Slurm options given here replace its own."""
@@ -160,15 +161,24 @@ def _submit_missing(
     return failed
 
 
+def _task_states(run: Path) -> "list[TaskState]":
+    from dlmarks.cluster import accepting, status
+    from dlmarks.results.health_folder import HealthFolder
+    from dlmarks.results.submission import SubmittedRun
+
+    if (folder := HealthFolder(run)).exists:
+        return accepting.task_states(folder, folder.read_order())
+    return status.task_states(SubmittedRun(run), SubmittedRun(run).read())
+
+
 @click.command("status")
 @_RUN
 @format_option("table", "json")
 def status_(run: Path, output_format: str) -> None:
     """Show how far a submitted run has got."""
-    from dlmarks.cluster.status import status_text, task_states
-    from dlmarks.results.submission import SubmittedRun
+    from dlmarks.cluster.status import status_text
 
-    states = task_states(SubmittedRun(run), SubmittedRun(run).read())
+    states = _task_states(run)
     tasks = list(map(json_keys.of_task, states))
     document = json.dumps({"format_version": 1, "tasks": tasks}, indent=2)
     click.echo(document if output_format == "json" else status_text(states))
@@ -179,11 +189,9 @@ def status_(run: Path, output_format: str) -> None:
 def cancel(run: Path) -> None:
     """Cancel a submitted run's jobs. Finished cases are kept."""
     from dlmarks.cluster import slurm
-    from dlmarks.cluster.status import task_states
     from dlmarks.progress import count_of
-    from dlmarks.results.submission import SubmittedRun
 
-    states = task_states(SubmittedRun(run), SubmittedRun(run).read())
+    states = _task_states(run)
     jobs = [(state.cluster, state.job) for state in states if state.is_queued and state.job]
     for cluster in {cluster for cluster, _ in jobs}:
         slurm.cancel([job for own, job in jobs if own == cluster], cluster)
@@ -195,12 +203,17 @@ def cancel(run: Path) -> None:
 @click.argument("task", type=click.IntRange(min=0))
 def work(run: Path, task: int) -> None:
     """Carry out one task of a submitted run; this is what its jobs do."""
+    from dlmarks.cluster import accepting
     from dlmarks.cluster.working import Work
     from dlmarks.hardware.machine import detect_machine
     from dlmarks.home import Home
     from dlmarks.progress import Progress
+    from dlmarks.results.health_folder import HealthFolder
     from dlmarks.results.submission import SubmittedRun
 
+    if HealthFolder(run).exists:
+        accepting.carry_out(HealthFolder(run), task, detect_machine(), Home.from_environment())
+        return
     submission = SubmittedRun(run).read()
     if task >= len(submission.tasks):
         raise DlmarksError(f"{run} has no task {task}")

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import click
 
-from dlmarks.cli import checks, cluster, images, inspect, portable, report, run
+from dlmarks.cli import accept, checks, cluster, images, inspect, portable, report, run
 from dlmarks.errors import DlmarksError, printable_lines
 
 BAD_REQUEST = 2
@@ -22,6 +22,7 @@ _COMMANDS = (
     inspect.plan,
     report.report,
     report.compare,
+    accept.accept,
     cluster.submit,
     cluster.status_,
     cluster.resubmit,

@@ -35,7 +35,7 @@ def bundle(request: "Request", out: Path) -> None:
     from dlmarks.progress import Progress
     from dlmarks.provisioning.provisioner import Provisioner
     from dlmarks.provisioning.reference_maker import ensure_references
-    from dlmarks.running.suite import require_writable
+    from dlmarks.results.run_folder import require_writable
 
     progress, home, is_sif = Progress(), Home.from_environment(), out.suffix == ".sif"
     if request.images:

@@ -79,6 +79,8 @@ def report(
     from dlmarks.report.formats.text import report_text, terminal_width
     from dlmarks.report.views.table import printable
 
+    if any(Path(source, "acceptance.json").is_file() for source in sources):
+        return _report_health(sources, output_format or _format_of(out, _REPORT_FORMATS), out)
     output_format = output_format or _format_of(out, _REPORT_FORMATS)
     if table and output_format != "csv":
         raise DlmarksError("--table applies only to --format csv")
@@ -101,8 +103,20 @@ def report(
     elif output_format == "table" and not out:
         click.echo(report_text(loaded, width=terminal_width()))
     else:
-        _emit(report_csv(loaded, table) if table else render(loaded, output_format), out)
+        emit(report_csv(loaded, table) if table else render(loaded, output_format), out)
     return int(not loaded.is_accepted)
+
+
+def _report_health(sources: Sequence[str], output_format: str, out: Path | None) -> int:
+    from dlmarks.cli.accepting import judge_stored
+
+    given = click.get_current_context().params
+    if output_format not in ("table", "json", "html") or given["expect"] or given["baseline"]:
+        raise DlmarksError(
+            "a run of `dlmarks accept` is reported as it was judged, as a table, JSON or HTML",
+            fix="`dlmarks accept RUN` judges it by other criteria",
+        )
+    return judge_stored(list(map(Path, sources)), {}, output_format, out)
 
 
 @click.command("compare")
@@ -147,7 +161,7 @@ def compare(
         "json": formats.comparison_json,
         "junit": formats.comparison_junit,
     }
-    _emit(writers[output_format or _format_of(out, _COMPARE_FORMATS)](found), out)
+    emit(writers[output_format or _format_of(out, _COMPARE_FORMATS)](found), out)
     has_lost = bool(found.newly_failing or found.only_old or found.lost_metrics)
     return int(found.is_regression or (strict and has_lost))
 
@@ -194,7 +208,7 @@ def _is_run(folder: Path) -> bool:
     return bool(has & {"manifest.json", "submission.json"} and has & {"cases", "inputs", "parts"})
 
 
-def _emit(text: str, out: Path | None) -> None:
+def emit(text: str, out: Path | None) -> None:
     from dlmarks.files import write_atomically
 
     if not out:

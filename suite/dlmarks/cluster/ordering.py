@@ -14,10 +14,10 @@ from dlmarks.planning.plan import Plan
 from dlmarks.progress import Progress
 from dlmarks.provisioning.provisioner import Provisioner
 from dlmarks.provisioning.reference_maker import ensure_references
-from dlmarks.results.run_folder import RunFolder
+from dlmarks.results.run_folder import RunFolder, require_writable
 from dlmarks.results.submission import Submission, SubmittedRun
 from dlmarks.running.manifests import definitions, keep_inputs
-from dlmarks.running.suite import new_folder, require_writable
+from dlmarks.running.suite import new_folder
 
 # Docker and Podman keep their images on each node's own disk, where a login node cannot put them.
 _ON_SHARED_STORAGE = ("apptainer", "native")

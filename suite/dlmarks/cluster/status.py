@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dlmarks.cluster import slurm
@@ -37,16 +37,23 @@ class TaskState:
         return "queued" if self.is_queued else "done" if self.is_complete else "unfinished"
 
 
-def task_states(run: SubmittedRun, submission: Submission) -> list[TaskState]:
+def queued_jobs(
+    run: SubmittedRun,
+) -> dict[int, tuple[str | None, str | None, slurm.JobState | None]]:
+    """The id, the cluster and the state of each task's latest job.
+
+    Ask this before reading the tasks' files: a job that ends in between has left them all by then.
+    """
     jobs = {index: job for job in run.jobs() for index in job.tasks}
-    # The queue is asked first: a job that ends in between has left all its files by then.
     queues = {cluster: slurm.states(cluster) for cluster in {job.cluster for job in jobs.values()}}
-    states = []
+    ids = {index: f"{job.id}_{index}" if job.is_array else job.id for index, job in jobs.items()}
+    return {n: (ids[n], job.cluster, queues[job.cluster].get(ids[n])) for n, job in jobs.items()}
+
+
+def task_states(run: SubmittedRun, submission: Submission) -> list[TaskState]:
+    jobs, states = queued_jobs(run), []
     for index, task in enumerate(submission.tasks):
-        job, cluster, in_queue = None, None, None
-        if latest := jobs.get(index):
-            job, cluster = f"{latest.id}_{index}" if latest.is_array else latest.id, latest.cluster
-            in_queue = queues[cluster].get(job)
+        job, cluster, in_queue = jobs.get(index, (None, None, None))
         ending = run.ending(index)
         cases = decisive_cases(run.parts(index))
         finished = [is_finished for _, _, is_finished in cases]
@@ -68,13 +75,17 @@ def task_states(run: SubmittedRun, submission: Submission) -> list[TaskState]:
     return states
 
 
-def summary(states: Sequence[TaskState]) -> str:
+def task_counts(states: Sequence[TaskState]) -> str:
     words = Counter(state.word for state in states)
     tasks = ", ".join(
         f"{words[word]} {word}" for word in ("done", "queued", "unfinished") if words[word]
     )
+    return f"{count_of(len(states), 'task')}: {tasks}"
+
+
+def summary(states: Sequence[TaskState]) -> str:
     cases = count_of(sum(state.finished_cases for state in states), "case")
-    return f"{count_of(len(states), 'task')}: {tasks}; {cases} finished"
+    return f"{task_counts(states)}; {cases} finished"
 
 
 def status_text(states: Sequence[TaskState]) -> str:
@@ -83,18 +94,26 @@ def status_text(states: Sequence[TaskState]) -> str:
 
 
 def wait(run: SubmittedRun, progress: Progress) -> list[TaskState]:
-    submission, last_line, failures = run.read(), "", 0
-    started = time.monotonic()
+    submission = run.read()
+    return wait_for(lambda: task_states(run, submission), progress, summary)
+
+
+def wait_for(
+    ask: Callable[[], list[TaskState]],
+    progress: Progress,
+    sum_up: Callable[[Sequence[TaskState]], str],
+) -> list[TaskState]:
+    last_line, failures, started = "", 0, time.monotonic()
     while True:
         try:
-            states, failures = task_states(run, submission), 0
+            states, failures = ask(), 0
         except DlmarksError:
             # A busy controller drops requests, and the jobs are none the worse for it.
             if (failures := failures + 1) >= _FAILED_POLLS:
                 raise
         else:
             waiting = next((s.detail for s in states if s.detail.startswith("pending")), "")
-            line = summary(states) + (f" ({waiting})" if waiting else "")
+            line = sum_up(states) + (f" ({waiting})" if waiting else "")
             if line != last_line:
                 progress.notice(last_line := line)
             if not any(state.is_queued for state in states):

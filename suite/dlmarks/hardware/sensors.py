@@ -33,6 +33,7 @@ class Limits:
     max_pcie_generation: int | None = None
     max_pcie_width: int | None = None
     ecc_errors: int | None = None
+    uncorrected_ecc_errors: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 Another maker's GPUs would get a folder beside `nvidia`, and be chosen here.
 """
 
+from dlmarks.hardware.nvidia.health import Card, gpus_on_bus, open_cards
 from dlmarks.hardware.nvidia.sensors import open_sensors
 from dlmarks.hardware.nvidia.survey import GARBLED_FIX, SELECTING_VARIABLE, survey_gpus
+from dlmarks.hardware.nvidia.xids import listening, logged_xids
 
 __all__ = [
     "APPTAINER_FLAG",
@@ -12,6 +14,11 @@ __all__ = [
     "CONTAINER_SELECTING_VARIABLE",
     "GARBLED_FIX",
     "SELECTING_VARIABLE",
+    "Card",
+    "gpus_on_bus",
+    "listening",
+    "logged_xids",
+    "open_cards",
     "open_sensors",
     "survey_gpus",
 ]

@@ -10,7 +10,7 @@ from itertools import count
 from dlmarks.hardware.sensors import GpuLostError, Limits, Reading, Sensors, Tenants
 from dlmarks.hardware.vendor import open_sensors
 
-_INTERVAL_S = 0.1
+INTERVAL_S = 0.1
 # Listing processes is the slowest query, so only some readings include it.
 _READINGS_PER_LISTING = 3
 # A call on a dying GPU may never return.
@@ -28,19 +28,19 @@ class Watch:
 
 
 @contextmanager
-def watching(uuid: str | None) -> Iterator[Watch]:
+def watching(uuid: str | None, interval_s: float = INTERVAL_S) -> Iterator[Watch]:
     """Without a GPU or its driver, the watch stays empty."""
     watch = Watch()
     with ExitStack() as stack:
         with _noting_loss(watch):
             if uuid and (sensors := stack.enter_context(open_sensors(uuid))):
                 watch.limits, watch.residents = sensors.limits(), sensors.tenants()
-                stack.enter_context(_sampling(sensors, watch))
+                stack.enter_context(_sampling(sensors, watch, interval_s))
         yield watch
 
 
 @contextmanager
-def _sampling(sensors: Sensors, watch: Watch) -> Iterator[None]:
+def _sampling(sensors: Sensors, watch: Watch, interval_s: float) -> Iterator[None]:
     done = threading.Event()
 
     def sample() -> None:
@@ -54,7 +54,7 @@ def _sampling(sensors: Sensors, watch: Watch) -> Iterator[None]:
                 if is_last:
                     watch.limits = sensors.limits()  # for the errors that the work brought on
                     return
-                done.wait(_INTERVAL_S)
+                done.wait(interval_s)
 
     thread = threading.Thread(target=sample, daemon=True)
     thread.start()

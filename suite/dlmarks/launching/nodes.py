@@ -99,6 +99,8 @@ def run_on_nodes(
         ending = run_captured(_srun(nodes, scratch), output, timeout_s, stop)
         answers = {node: read_answer(scratch / f"{node}.json") for node in nodes}
     answer = _combined(answers) or verdict_on_silence(ending, "running", timeout_s, output, "srun")
+    if by_rank := {r: own for a in answers.values() for r, own in a.get("by_rank", {}).items()}:
+        answer["by_rank"] = by_rank
     return Outcome(answer | {"hosts": nodes}, output)
 
 

@@ -46,7 +46,7 @@ def summarise(watch: Watch, timed: Samples) -> Telemetry | None:
         **asdict(watch.limits),
         energy_j=joules / timed.steps if joules else None,
         energy_method=method,
-        throttle=_throttle_shares(within),
+        throttle=throttle_shares(within),
         **_neighbours(watch, start, end),
     )
 
@@ -77,7 +77,7 @@ def _value_at(series: Series, time: float) -> float:
     return first + (second - first) * (time - t1) / (t2 - t1) if t2 > t1 else second
 
 
-def _throttle_shares(readings: Sequence[Reading]) -> dict[str, float] | None:
+def throttle_shares(readings: Sequence[Reading]) -> dict[str, float] | None:
     known = [reading.throttle for reading in readings if reading.throttle is not None]
     counts = Counter(reason for reasons in known for reason in reasons)
     return {reason: counts[reason] / len(known) for reason in sorted(counts)} if known else None

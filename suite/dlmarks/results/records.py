@@ -120,6 +120,7 @@ class Telemetry(Stored):
     throttle: dict[str, float] | None = None
     # Since the driver was loaded, corrected or not.
     ecc_errors: int | None = None
+    uncorrected_ecc_errors: int | None = None
     other_processes: int | None = None
     # Of those that were there before the worker.
     other_process_names: list[str] = []

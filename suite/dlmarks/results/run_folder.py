@@ -1,10 +1,13 @@
 """The run folder: a manifest, one immutable file per case, process and attempt, and logs."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -143,3 +146,20 @@ def read_stored(path: Path, model: type[StoredT]) -> StoredT:
         raise DlmarksError(f"{path} is damaged: {where} {first['msg']}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise DlmarksError(f"{path} is damaged: {error}") from error
+
+
+def require_writable(folder: Path) -> None:
+    """Before the images are built, not an hour later."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if (nearest != folder and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
+        raise DlmarksError(f"cannot write to {folder}", fix="give --out another folder")
+
+
+def new_result_folder(subject: str) -> Path:
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{subject}"
+    for number in count(1):
+        path = Path("results", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path

@@ -1,14 +1,11 @@
 """The main job: plan, build what is missing, and measure into a run folder."""
 
-import os
 import shlex
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from dlmarks.errors import DlmarksError
@@ -22,7 +19,7 @@ from dlmarks.progress import Progress
 from dlmarks.provisioning.provisioner import Provision, Provisioner
 from dlmarks.provisioning.reference_maker import ensure_references
 from dlmarks.results.records import Manifest
-from dlmarks.results.run_folder import RunFolder
+from dlmarks.results.run_folder import RunFolder, new_result_folder, require_writable
 from dlmarks.running.attempts import Attempts, Inherited
 from dlmarks.running.manifests import describe_run, differences, keep_inputs
 from dlmarks.running.measuring import Measurer
@@ -160,18 +157,5 @@ def _require_same(folder: RunFolder, wanted: Manifest) -> None:
         )
 
 
-def require_writable(folder: Path) -> None:
-    """Before the images are built, not an hour later."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if (nearest != folder and not nearest.is_dir()) or not os.access(nearest, os.W_OK):
-        raise DlmarksError(f"cannot write to {folder}", fix="give --out another folder")
-
-
 def new_folder(plan: Plan) -> Path:
-    name = f"{datetime.now():%Y%m%d-%H%M%S}-{plan.study.name}-{plan.devices[0].name}"
-    for number in count(1):
-        path = Path("results", name if number == 1 else f"{name}-{number}")
-        with suppress(FileExistsError):
-            path.mkdir(parents=True)
-            break
-    return path
+    return new_result_folder(f"{plan.study.name}-{plan.devices[0].name}")

@@ -202,6 +202,11 @@ class Answer(TypedDict, total=False):
     notes: List[str]
     device_bytes: Optional[int]
     usable_share: float
+    health: Json
+    has_hung: bool
+    has_died: bool
+    # Of the ranks that sent `health`: each one's own answer, under its number.
+    by_rank: Json
 
 
 def drop_times(answer: Answer) -> None:

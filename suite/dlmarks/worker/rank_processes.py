@@ -11,6 +11,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional
 
 from .channel import Channel
 from .messages import Answer, FrameworkJob, Job
+from .nvidia.verbs import load_verbs
 
 Serve = Callable[[Job, Channel], None]
 
@@ -42,6 +43,8 @@ def run_ranks(job: FrameworkJob, folder: Path, serve: Serve) -> int:
     """Leaves one answer in `folder`, and returns the exit status."""
     count = job["ranks"] // job["nodes"]
     first = job.get("node", 0) * count
+    if job["nodes"] > 1 and job["device"] == "gpu":
+        load_verbs()
     # The first rank's progress is the node's, should the whole worker be killed.
     folders = {first + n: folder / f"rank-{first + n}" if n else folder for n in range(count)}
     running = {
@@ -50,6 +53,11 @@ def run_ranks(job: FrameworkJob, folder: Path, serve: Serve) -> int:
     ended = _wait_for(running, folders)
     failures = [end for end in ended if end.has_failed]
     channel = Channel(folder)
+    answers = {str(rank): Channel(own).read() for rank, own in folders.items()}
+    if any("health" in answer for answer in answers.values()):
+        for end in ended:
+            answers[str(end.rank)]["has_died"] = end.is_silent
+        channel.answer["by_rank"] = answers
     if not failures:
         channel.send(**_merged([end.answer for end in sorted(ended, key=lambda e: e.rank)]))
         return 0

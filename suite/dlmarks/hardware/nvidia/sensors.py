@@ -40,7 +40,7 @@ class NvmlSensors:
     """Needs an NVML session."""
 
     def __init__(self, uuid: str) -> None:
-        self._own = _handle_of(uuid)
+        self._own = handle_of(uuid)
         self._has_answered, self._silences = False, 0
         self._card = _ask(card_of, self._own) if self._own else None
         # A MIG slice has its own memory and processes, but shares its card's clocks and power.
@@ -89,14 +89,15 @@ class NvmlSensors:
             _from_milli(self._of_card(pynvml.nvmlDeviceGetPowerManagementDefaultLimit)),
             self._of_card(pynvml.nvmlDeviceGetMaxPcieLinkGeneration),
             self._of_card(pynvml.nvmlDeviceGetMaxPcieLinkWidth),
-            self._ecc_errors(),
+            *self._ecc_errors(),
         )
 
-    def _ecc_errors(self) -> int | None:
+    def _ecc_errors(self) -> tuple[int | None, int | None]:
+        """All of them, and those that were not corrected."""
         kinds = (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)
         query = pynvml.nvmlDeviceGetTotalEccErrors
         counts = [self._of_card(query, kind, pynvml.NVML_VOLATILE_ECC) for kind in kinds]
-        return None if counts == [None, None] else sum(filter(None, counts))
+        return None if counts == [None, None] else sum(filter(None, counts)), counts[1]
 
     def tenants(self) -> Tenants | None:
         computing = self._processes("Compute")
@@ -121,7 +122,7 @@ class NvmlSensors:
         return None if self._is_slice else self._of_card(query)
 
 
-def _handle_of(uuid: str) -> Any:
+def handle_of(uuid: str) -> Any:
     try:
         return pynvml.nvmlDeviceGetHandleByUUID(uuid)
     except pynvml.NVMLError as error:

@@ -1,5 +1,6 @@
 """An acceptance test: each host and GPU against a run that is known to be good."""
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -169,6 +170,10 @@ def _verdict(
             gaps.append(f"its {name} is unknown")
         elif not is_met:
             faults.append(f"{name} {found}, not {wanted}")
+    faults += _gpu_faults(cells)
+    # Older runs stored only the sum.
+    if any(c.readings.ecc_errors and c.readings.uncorrected_ecc_errors is None for c in cells):
+        gaps.append("it has ECC errors, and the run does not say whether they were corrected")
     if lacking:
         gaps.append(f"{count_of(lacking, 'case')} not run")
     if node and node.trouble:
@@ -176,7 +181,13 @@ def _verdict(
     if unexpected := sum(_case(cell) not in expected for cell in cells):
         gaps.append(f"nothing is expected of {count_of(unexpected, 'case')}")
     outcome: Outcome = "FAIL" if faults else "NOT RUN" if gaps or not ratios else "PASS"
-    return Verdict(host, card, outcome, mean, (*faults, *gaps))
+    return Verdict(host, card, outcome, mean, (*dict.fromkeys(faults), *gaps))
+
+
+def _gpu_faults(cells: Sequence[Cell]) -> list[str]:
+    """Each kind once, though its numbers differ from case to case."""
+    kinds = {re.sub(r"\d+|s$", "", fault): fault for cell in cells for fault in cell.gpu_faults}
+    return list(kinds.values())
 
 
 def _slowness(

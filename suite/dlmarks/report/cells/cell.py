@@ -152,6 +152,8 @@ class Cell:
     metrics: tuple[Metric, ...] = ()
     # Of a sustained run's first process: seconds since its start, and a step's time then.
     timeline: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+    # What its stored readings show to be wrong with the GPU. A table has no such readings.
+    gpu_faults: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def definition(self) -> Definition:

@@ -25,6 +25,8 @@ HARMFUL_THROTTLING = ("hardware-slowdown", "software-thermal", "hardware-thermal
 # A hardware slowdown also shows for an instant whenever the clock changes.
 _THROTTLED_SHARE = 0.1
 _DRIFT = 0.1
+# From this utilisation on, a GPU keeps its link at full speed.
+_BUSY_GPU = 0.5
 # With fewer, noise alone would too often put all of one third above all of another.
 _BLOCKS_FOR_DRIFT = 12
 
@@ -48,6 +50,7 @@ class Readings:
     blas: str | None = None
     ecc_errors: int | None = None
     device_memory_method: str | None = None
+    uncorrected_ecc_errors: int | None = None
 
 
 NO_READINGS = Readings()
@@ -63,6 +66,7 @@ _OVER_PROCESSES: dict[str, Callable[[list[Any]], Any]] = {
     "pcie_generation": min,
     "pcie_width": min,
     "ecc_errors": max,
+    "uncorrected_ecc_errors": max,
 }
 
 
@@ -90,6 +94,29 @@ def flags_of(records: Sequence[Record]) -> dict[str, str]:
         "drifting": (_drift(record.step.samples_ms) for record in records if record.step),
     }
     return {flag: text for flag, texts in seen.items() if (text := next(filter(None, texts), None))}
+
+
+def faults_of(records: Sequence[Record]) -> tuple[str, ...]:
+    """What the readings show to be wrong with the GPU itself, however fast it was."""
+    found: dict[str, str] = {}
+    for seen in _telemetry(records):
+        if seen.uncorrected_ecc_errors:
+            found["ecc"] = count_of(seen.uncorrected_ecc_errors, "uncorrected ECC error")
+        for reason in HARMFUL_THROTTLING:
+            if _share(seen, reason) >= _THROTTLED_SHARE:
+                found[reason] = f"{reason} in {_share(seen, reason):.0%} of the readings"
+    # A light case may leave the link asleep.
+    busy = [t for t in _telemetry(records) if t.utilisation is None or t.utilisation >= _BUSY_GPU]
+    for name in ("generation", "width"):
+        best, most = (
+            max((getattr(seen, f"{which}pcie_{name}") or 0 for seen in busy), default=0)
+            for which in ("", "max_")
+        )
+        if 0 < best < most:
+            found[name] = f"PCIe {name} {best}, not {most}"
+        elif name == "generation" and best == 1:
+            found[name] = "PCIe generation 1"
+    return tuple(found.values())
 
 
 def fall_from_burst(burst_ms: float | None, steady_ms: float | None) -> dict[str, str]:

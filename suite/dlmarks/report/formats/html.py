@@ -18,9 +18,10 @@ from dlmarks.report.views.tables import baseline_name, describe_grid
 _CARDS = 6
 
 
-def report_html(report: Report) -> str:
+def page_template(path: Path) -> jinja2.Template:
+    """It escapes all that it is given, and can include this folder's style sheet."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -28,13 +29,17 @@ def report_html(report: Report) -> str:
         # A macro's result is a subclass of str that must stay marked as safe.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    return environment.get_template(path.name)
+
+
+def report_html(report: Report) -> str:
     # The two short overviews go side by side, above the figures that open them up.
     charts = sorted(
         report_figures(report), key=lambda c: not isinstance(c, Chart) or bool(c.groups[0][0])
     )
     colours = colours_of(charts)
     ranked = findings.ranked_matchups(report)
-    return environment.get_template("page.html.j2").render(
+    return page_template(Path(__file__).with_name("page.html.j2")).render(
         answer=findings.answer(report),
         trust=findings.trust(report),
         cards=[

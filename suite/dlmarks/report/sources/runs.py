@@ -13,6 +13,7 @@ from dlmarks.progress import count_of
 from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 from dlmarks.report.cells.conditions import (
     fall_from_burst,
+    faults_of,
     flags_of,
     notes_on,
     readings_of,
@@ -149,6 +150,7 @@ def _cell(
         run=manifest.id,
         environment=_environment(decisive, manifest, network),
         readings=readings_of(timed),
+        gpu_faults=faults_of(timed),
         flags=tuple(flags),
         flag_reason="; ".join(flags.values()) or None,
         cause=decisive.cause,

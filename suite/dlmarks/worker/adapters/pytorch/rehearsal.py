@@ -83,7 +83,7 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
     )
     if not torch.version.cuda:
         raise CaseError("this build of PyTorch has no CUDA")
-    lacking = sorted(filter(_lacks_cuda_kernel, ledger.operations))
+    lacking = sorted(filter(lacks_cuda_kernel, ledger.operations))
     if lacking:
         raise CaseError("PyTorch has no CUDA kernel for " + ", ".join(lacking))
     channel.send(reached="kernels")
@@ -97,7 +97,7 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
         )
 
 
-def _lacks_cuda_kernel(name: str) -> bool:
+def lacks_cuda_kernel(name: str) -> bool:
     if any(mark in name for mark in _FOR_A_CPU):
         return False
     return not any(torch._C._dispatch_has_kernel_for_dispatch_key(name, k) for k in _SERVE_CUDA)

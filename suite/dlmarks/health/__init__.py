@@ -1,0 +1,1 @@
+"""`dlmarks accept`: examining nodes, judging the readings, and writing the verdicts."""

@@ -1,0 +1,1 @@
+"""Verdicts for a terminal, a program, Prometheus, Slurm and a vendor."""
