@@ -217,7 +217,8 @@ class NvmlStandIn:
                 _require(name != "GetNvLinkErrorCounter", lacking)
                 is_state = name == "GetNvLinkState"
                 number.value = card.nvlinks[link] if is_state else nv.NVML_NVLINK_DEVICE_TYPE_SWITCH
-            case "GetFieldValues", (_, (asked,)):
+            case "GetFieldValues", (_, fields):
+                (asked,) = fields
                 asked.valueType = nv.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG
                 asked.value.ullVal = {
                     nv.NVML_FI_DEV_NVLINK_GET_SPEED: 26562,

@@ -2,6 +2,8 @@ import json
 import re
 
 from dlmarks.cli.main import cli as commands
+from dlmarks.health.judging.measures import MEASURES
+from dlmarks.health.judging.site_limits import TOLERANCES, read_limits
 from support import PROJECT
 
 PAGES = [*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")]
@@ -17,6 +19,14 @@ def test_the_example_network_and_study_plan(cli, tmp_path):
     plan = json.loads(cli("plan", "--gpu", "cpu", "--study", "study.yaml", "--format", "json").out)
     found = {(case["network"], case["batch"]) for case in plan["cases"]}
     assert found == {("alexnet", 32), ("alexnet", 128), ("small", 64)}
+
+
+def test_the_example_limits_are_read_and_every_limit_is_documented(tmp_path):
+    text = (PROJECT / "docs/acceptance.md").read_text()
+    (tmp_path / "site.yaml").write_text(re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)[0])
+    assert read_limits(tmp_path / "site.yaml")[1]["burn_tflops"] == 620
+    settings = {*TOLERANCES, *(measure.setting for measure in MEASURES.values() if measure.setting)}
+    assert {setting for setting in settings if f"`{setting}`" not in text} == set()
 
 
 def test_every_command_and_option_is_documented():

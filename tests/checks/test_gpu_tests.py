@@ -97,7 +97,7 @@ def test_all_the_checks_share_one_limit(bench, capsys):
     assert "verification, jax: ok (about 45 s left)" in capsys.readouterr().err
     # More time would not give a second GPU.
     waiting = {o.findings[0].topic for o in bench.outcomes if o.ran_out_of_time}
-    assert waiting == set(TOPICS) - {"verification", "two GPUs"}
+    assert waiting == set(TOPICS) - {"verification", "two GPUs", "acceptance"}
 
 
 def test_a_process_that_hangs_is_not_blamed_on_the_limit(bench):
@@ -244,9 +244,9 @@ def test_the_checks_pass_on_a_sound_gpu(findings, monkeypatch):
     # The pretended GPU's copies stay in the host's memory, which may be faster than its link.
     monkeypatch.setitem(link._LANE_RATES, 3, 100)
     found = findings(status=0, batch=12)
-    passed = {(topic, "ok") for topic in TOPICS if topic != "two GPUs"}
+    passed = {(topic, "ok") for topic in TOPICS if topic not in ("two GPUs", "acceptance")}
     # The pretended GPU can pin no memory.
-    assert levels(found) == passed | {("two GPUs", "untested"), ("copies", "untested")}
+    assert levels(found) == passed | {(t, "untested") for t in ("two GPUs", "copies", "acceptance")}
     assert found[0]["seen"].startswith("jax: mnist at batch 12: ")
 
 

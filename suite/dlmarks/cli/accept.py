@@ -35,7 +35,7 @@ def _number(least: float, most: float) -> dict[str, Any]:
 )
 @click.option(
     "--ranks",
-    type=click.IntRange(min=2, max=1024),
+    type=click.IntRange(min=2, max=256),
     metavar="N",
     help="With --gpu cpu, the parts to split the CPU into; by default 2.",
 )

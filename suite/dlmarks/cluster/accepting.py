@@ -175,7 +175,7 @@ def submit_missing(
 def _require_usable(nodes: Sequence[str], down: dict[str, str]) -> None:
     for node in (node for node in nodes if node in down):
         raise DlmarksError(
-            f"Slurm has {node} as {down[node]}", fix="resume it, or run `dlmarks accept` on it"
+            f"Slurm has {node} as {down[node]}", fix="resume it, or run dlmarks accept on it"
         )
 
 

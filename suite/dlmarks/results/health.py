@@ -164,6 +164,8 @@ class Device(Stored):
     uuid: str | None = None
     serial: str | None = None
     memory: int | None = None
+    # In fp32, from its cores and its highest clock.
+    peak_tflops: float | None = None
     cores: list[int] = []
     stack: str | None = None
     wiring: Wiring = Wiring()

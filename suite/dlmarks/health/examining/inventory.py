@@ -83,6 +83,7 @@ def gpu_devices(gpus: list[VisibleGpu], cards: Mapping[str, Card]) -> list[Devic
                 uuid=gpu.uuid,
                 serial=gpu.serial,
                 memory=gpu.memory,
+                peak_tflops=None if is_slice(gpu.uuid) else gpu.peak_tflops,
                 wiring=card.wiring() if card else Wiring(),
                 is_lost=not card,
             )

@@ -15,22 +15,14 @@ from matplotlib.ticker import FuncFormatter
 
 from dlmarks.health.judging import measures
 from dlmarks.health.judging.verdicts import Assessment
-from dlmarks.report.formats.figure_style import COLOURS, NEUTRAL, RULE, STYLE, new_figure, short
+from dlmarks.report.formats.figure_style import NEUTRAL, RULE, STYLE, new_figure, short
 from dlmarks.results.health import Collectives
 
 # Of more, only those with a fault are drawn, over a band that holds the rest.
 _MOST_LINES = 8
-_LINE_COLOURS = (*COLOURS[:-1], "#6a3d9a", "#555555")
-_FAULT_COLOURS = (
-    "#c1121f",
-    "#6a3d9a",
-    "#E69F00",
-    "#0072B2",
-    "#CC79A7",
-    "#009E73",
-    "#8c510a",
-    "#000",
-)
+_COLOURS = ("#0072B2", "#009E73", "#56B4E9", "#566070", "#7fbf7b", "#1b3a6b", "#8ea0b5", "#35978f")
+_ALARMS = ("#c1121f", "#E69F00", "#CC79A7", "#8c510a", "#6a3d9a", "#fb6a4a", "#67000d", "#000000")
+_WITHIN_A_NODE = (*measures.BUS_RATES.values(), measures.RANK_PAIR)
 _BURN_CURVES = {
     "tflops": ("Rate", "TFLOP/s"),
     "temperature_c": ("Temperature", "°C"),
@@ -70,8 +62,11 @@ def burn_plots(assessment: Assessment) -> Iterator[Plot]:
 
 
 def collective_plots(assessment: Assessment) -> Iterator[Plot]:
-    faulty = {v.subject.host for v in assessment.problems if v.measure.check == "collectives"}
-    run = assessment.run
+    run, failed = assessment.run, [v for v in assessment.problems if v.outcome == "FAIL"]
+    faulty = {
+        "within a node": {v.subject.host for v in failed if v.measure in _WITHIN_A_NODE},
+        "between nodes": {v.subject.host for v in failed if v.measure is measures.NODE_PAIR},
+    }
     places: dict[str, list[tuple[Sequence[str], Collectives]]] = {
         "within a node": [((n.host,), found) for n in run.nodes for found in n.collectives],
         "between nodes": [(pair.hosts, pair.collectives) for pair in run.pairs],
@@ -79,7 +74,7 @@ def collective_plots(assessment: Assessment) -> Iterator[Plot]:
     for where, results in places.items():
         for name in measures.BUS_RATES:
             lines = [
-                Line(" + ".join(hosts), points, not faulty.isdisjoint(hosts))
+                Line(" + ".join(hosts), points, not faulty[where].isdisjoint(hosts))
                 for hosts, found in results
                 if (
                     points := [
@@ -118,12 +113,11 @@ def draw(plot: Plot) -> bytes:
         drawn = faulty[:_MOST_LINES] if is_crowded else plot.lines
         if is_crowded:
             _band(axes, [line for line in plot.lines if not line.is_faulty] or faulty[_MOST_LINES:])
-        for line, colour in zip(
-            drawn, _FAULT_COLOURS if is_crowded else _LINE_COLOURS, strict=False
-        ):
+        colours, alarms = iter(_COLOURS), iter(_ALARMS)
+        for line in drawn:
             axes.plot(
                 *zip(*line.points, strict=True),
-                color=colour,
+                color=next(alarms if line.is_faulty else colours),
                 linewidth=2.2 if line.is_faulty else 1.2,
                 marker="o" if len(line.points) < 12 else "",
                 markersize=3,
@@ -132,7 +126,7 @@ def draw(plot: Plot) -> bytes:
             )
         _frame(axes, plot)
         axes.legend(
-            loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3, frameon=False, fontsize=8
+            loc="upper center", bbox_to_anchor=(0.5, -0.27), ncols=3, frameon=False, fontsize=8
         )
         figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
     return image.getvalue()

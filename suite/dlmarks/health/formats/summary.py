@@ -9,8 +9,8 @@ from dlmarks.health.judging.measures import MEASURES
 from dlmarks.health.judging.observations import Outcome
 from dlmarks.health.judging.peers import number_text
 from dlmarks.health.judging.verdicts import WORST_FIRST, Assessment, Verdict, with_unit, worst
-from dlmarks.progress import count_of, first_of
-from dlmarks.results.health import CHECKS, Check
+from dlmarks.progress import first_of
+from dlmarks.results.health import CHECKS, NODE, Check
 
 _HOSTS_THAT: dict[Outcome, str] = {
     "FAIL": "failed",
@@ -34,8 +34,24 @@ def headline(assessment: Assessment) -> str:
 
 def tally(assessment: Assessment) -> str:
     counts = Counter(verdict.outcome for verdict in assessment.verdicts)
-    parts = ", ".join(f"{counts[outcome]} {outcome}" for outcome in WORST_FIRST if counts[outcome])
-    return f"{count_of(counts.total(), 'verdict')}: {parts}"
+    parts = ", ".join(
+        f"{counts[outcome]:,} {outcome}" for outcome in WORST_FIRST if counts[outcome]
+    )
+    return f"Verdicts: {parts}"
+
+
+def problems(assessment: Assessment) -> list[tuple[str, str, Verdict]]:
+    """Each with its place and its title. One cause that stopped several checks is told once."""
+    alike: dict[object, list[Verdict]] = {}
+    for found in assessment.problems:
+        alike.setdefault((found.subject.place, found.outcome, found.reason), []).append(found)
+    told = []
+    for own in alike.values():
+        (host, device), measure = own[0].subject.place, own[0].measure
+        words = [found.measure.check for found in own]
+        words += [] if measure.key == "completion" else [measure.title]
+        told.append((host if device == NODE else f"{host} {device}", ", ".join(words), own[0]))
+    return told
 
 
 def grid(assessment: Assessment) -> list[tuple[str, Outcome, dict[Check, Outcome | None]]]:

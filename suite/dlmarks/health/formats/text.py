@@ -7,12 +7,12 @@ from tabulate import tabulate
 
 from dlmarks.errors import printable
 from dlmarks.health.formats.drain import drain_commands
-from dlmarks.health.formats.summary import criteria, grid, headline, tally
+from dlmarks.health.formats.summary import criteria, grid, headline, problems, tally
 from dlmarks.health.judging.verdicts import Assessment
 from dlmarks.progress import count_of
 
 _MOST_NODES, _MOST_PROBLEMS = 24, 40
-_WIDTH = 100
+_WIDTH, _WIDEST_CELL = 100, 30
 
 
 def as_text(assessment: Assessment) -> str:
@@ -27,7 +27,7 @@ def as_text(assessment: Assessment) -> str:
 
 
 def _table(rows: Sequence[Sequence[str]], headers: Sequence[str]) -> str:
-    safe = [[printable(text) for text in row] for row in rows]
+    safe = [["\n".join(_wrapped(text, _WIDEST_CELL)) for text in row] for row in rows]
     return tabulate(safe, headers, disable_numparse=True)
 
 
@@ -37,8 +37,8 @@ def _criteria(assessment: Assessment) -> str:
             each.outcome or "-",
             each.check,
             f"{each.title} ({each.model})" if each.model else each.title,
-            each.found or textwrap.shorten(each.note, 60, placeholder="..."),
-            f"{each.limit}: {each.source}" if each.limit else "",
+            each.found or each.note,
+            f"{each.limit} ({each.source})" if each.limit else "",
         ]
         for each in criteria(assessment)
     ]
@@ -59,17 +59,15 @@ def _grid(assessment: Assessment) -> str:
 
 
 def _problems(assessment: Assessment) -> Iterator[str]:
-    problems = assessment.problems
-    for found in problems[:_MOST_PROBLEMS]:
-        subject = found.subject
-        serial = f" (serial {subject.serial})" if subject.serial else ""
-        yield printable(
-            f"{found.outcome:8} {subject.host} {subject.name}{serial}, {found.measure.check}"
-        )
-        for text in (found.reason, found.advice or ""):
-            lines = textwrap.wrap(
-                printable(text), _WIDTH - 9, break_long_words=False, break_on_hyphens=False
-            )
-            yield from (f"{'':9}{line}" for line in lines)
-    if len(problems) > _MOST_PROBLEMS:
-        yield f"The page and --format json have the other {len(problems) - _MOST_PROBLEMS}."
+    told = problems(assessment)
+    for place, title, found in told[:_MOST_PROBLEMS]:
+        serial = f" (serial {found.subject.serial})" if found.subject.serial else ""
+        yield printable(f"{found.outcome:8} {place}{serial}: {title}")
+        for text in (found.details, found.advice or ""):
+            yield from (f"{'':9}{line}" for line in _wrapped(text, _WIDTH - 9))
+    if len(told) > _MOST_PROBLEMS:
+        yield f"The page and --format json have the other {len(told) - _MOST_PROBLEMS}."
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)

@@ -52,12 +52,12 @@ _RETURN = "Take it out of service, and send this report to the vendor."
 _RESEAT = "Reseat the card and its riser, and check the slot's settings in the BIOS."
 _RESET = "Reset the GPU or reboot, and test again. If it recurs, have the card replaced."
 _COOL = "Check the fans, the airflow, the heat sink and the power cables."
-_NVLINK = "Check `nvidia-smi nvlink -s`, the bridge or baseboard, and the fabric manager."
-_FABRIC = "Check the cable, the port and the switch, with `ibstat` or `ethtool`."
+_NVLINK = "Check nvidia-smi nvlink -s, the bridge or baseboard, and the fabric manager."
+_FABRIC = "Check the cable, the port and the switch, with ibstat or ethtool."
 _WATCH = "Keep its reports, and have it replaced if the count grows."
-_PEERS = "Check its link, and `nvidia-smi topo -m`. ACS or an IOMMU can break copies between GPUs."
+_PEERS = "Check its link, and nvidia-smi topo -m. ACS or an IOMMU can break copies between GPUs."
 _ALIKE = "Make it like the others, unless the difference is meant."
-_NO_GPU = "Look for the card in `lspci` and for Xids in `dmesg`. Power the node off, and reseat it."
+_NO_GPU = "Look for the card in lspci and for Xids in dmesg. Power the node off, and reseat it."
 
 GPUS = _floor("inventory", "gpus", "GPUs", "GPUs", _NO_GPU, "none")
 ANSWERS = _fault("inventory", "answers", "state", "", _NO_GPU)
@@ -70,7 +70,7 @@ HOST_MEMORY = _floor(
 )
 PCIE_GENERATION = _floor("inventory", "pcie_generation", "PCIe generation under load", "", _RESEAT)
 PCIE_WIDTH = _floor("inventory", "pcie_width", "PCIe width under load", "lanes", _RESEAT)
-_SLOT = "Check the BIOS or use a better slot. If the slot is as built, set `{}` in --limits."
+_SLOT = "Check the BIOS or use a better slot. If the slot is as built, set {} in --limits."
 SLOT_GENERATION = _floor(
     "inventory", "slot_generation", "slot's generation", "", _SLOT.format("pcie_generation")
 )
@@ -110,7 +110,7 @@ POWER_LIMIT = _floor(
     "power_limit_w",
     "power limit",
     "W",
-    "Restore it with `nvidia-smi -pl`, or set `power_limit_w` in --limits if it is meant.",
+    "Restore it with nvidia-smi -pl, or set power_limit_w in --limits if it is meant.",
 )
 
 WRONG_WORDS = _fault("memory", "wrong_words", "wrong words", "words", _RETURN)
@@ -144,7 +144,7 @@ TRANSPORT = _fault(
     "transport",
     "transport between nodes",
     "",
-    "Check /dev/infiniband, `ulimit -l` in a job, and NCCL_IB_DISABLE. NCCL's log says more.",
+    "Check /dev/infiniband, ulimit -l in a job, and NCCL_IB_DISABLE. NCCL's log says more.",
 )
 
 VERIFIED = _fault("training", "mismatches", "mismatches with the reference", "steps", _RETURN)

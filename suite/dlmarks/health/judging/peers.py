@@ -20,7 +20,8 @@ def tolerance_of(subject: Subject, setting: str) -> float:
 
 
 def number_text(value: float) -> str:
-    return f"{value:.0f}" if value == round(value) else significant(value)
+    text = significant(value)
+    return text.rstrip("0").rstrip(".") if "." in text and float(text) == value else text
 
 
 def known_values(observations: Iterable[Observation]) -> list[KnownValue]:

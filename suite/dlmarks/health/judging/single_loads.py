@@ -14,6 +14,7 @@ from dlmarks.health.judging.observations import (
     Subject,
     is_disturbed,
 )
+from dlmarks.health.judging.peers import number_text
 from dlmarks.progress import count_of, format_bytes
 from dlmarks.report.cells.conditions import HARMFUL_THROTTLING
 from dlmarks.results.health import Burn, Curve, Device
@@ -53,9 +54,10 @@ def _least_rate(device: Device, burn: Burn) -> tuple[Limit | None, str]:
     peak = sheet and (sheet.fp32 if burn.precision == "fp32" else sheet.tensor)
     is_capped = (burn.throttle or {}).get("power-cap", 0) >= _AT_POWER_LIMIT
     note = "it ran at its power limit, which is normal under load" if is_capped else ""
+    peak, whose = (peak, "the data sheet's") if peak else (device.peak_tflops, "its fp32 peak of")
     if not peak:
         return None, note
-    floor, source = _SHARE_OF_PEAK * peak, f"{_SHARE_OF_PEAK:.0%} of the data sheet's {peak:g}"
+    floor, source = _SHARE_OF_PEAK * peak, f"{_SHARE_OF_PEAK:.0%} of {whose} {number_text(peak)}"
     if is_capped and burn.clock_mhz and burn.max_clock_mhz:
         # A card of 70 W cannot hold its boost clock, at which the data sheet counts.
         share = min(max(steady(burn.clock_mhz) / burn.max_clock_mhz, 0.4), 1)

@@ -41,11 +41,14 @@ class Verdict:
 
     @property
     def reason(self) -> str:
-        """The whole verdict in one line."""
+        return f"{self.measure.title}: {self.details}"
+
+    @property
+    def details(self) -> str:
         found = self.value_text
         if self.limit:
             found += f", and must be {self.limit_text} ({self.limit.source})"
-        return f"{self.measure.title}: " + "; ".join(filter(None, [found, self.note]))
+        return "; ".join(filter(None, [found, self.note]))
 
 
 def with_unit(value: float, measure: Measure) -> str:

@@ -15,7 +15,7 @@ from .devices import free_bytes, open_confirmed, scrambled, timer_on
 
 _WORD = 8
 _CHUNK_ON_A_GPU, _CHUNK_ON_A_CPU = 256 << 20, 32 << 20
-# For the expected words and their comparison.
+# For the expected words, their comparison, and the kernels that CUDA loads at their first use.
 _SPARE_CHUNKS = 3
 _ALTERNATING = 0x5555555555555555
 # What is written is one of these, or scrambled words; and then its inverse.
@@ -79,13 +79,14 @@ def run(job: MemoryJob, channel: Channel) -> None:
 def _allocated(room: int, size: int, device: Any) -> List[Any]:
     chunks: List[Any] = []
     try:
-        while len(chunks) < room // size:
+        while len(chunks) < room // size - _SPARE_CHUNKS:
             chunks.append(torch.empty(size // _WORD, dtype=torch.int64, device=device))
     except RuntimeError as error:
         # Not all that is free can be had.
         if "out of memory" not in str(error):
             raise
-    del chunks[-_SPARE_CHUNKS:]
+        del chunks[-_SPARE_CHUNKS:]
+        torch.cuda.empty_cache()
     if len(chunks) < 2:
         raise CaseError(f"only {room >> 20} MiB of memory are free")
     return chunks
