@@ -156,7 +156,7 @@ END
 }
 
 start_fabric() {
-    if [ "$(ip -o link | wc -l)" != "$(ip -o link show down | wc -l)" ]; then
+    if [ -n "$(ip -o link show up)" ]; then
         echo "start-fabric needs a network namespace of its own." >&2
         exit 2
     fi
@@ -172,6 +172,8 @@ $(for n in 1 2 3; do echo "NodeName=f$n NodeHostname=f$n NodeAddr=10.77.0.$n CPU
 PartitionName=main Nodes=f[1-3] Default=YES MaxTime=INFINITE State=UP
 END
     slurmctld -c -f "$SLURM_CONF"
+    mkdir -p /run/netns/cgroup
+    mount --rbind /sys/fs/cgroup /run/netns/cgroup
     for n in 1 2 3; do
         ip netns add "f$n"
         ip link add "to-f$n" up master fabric type veth peer eth0 netns "f$n"
@@ -179,7 +181,9 @@ END
         ip -n "f$n" link set eth0 up
         ip -n "f$n" link set lo up
         mkdir -p "$state/f$n"
-        ip netns exec "f$n" slurmd -c -f "$SLURM_CONF" -N "f$n"
+        # `ip netns exec` mounts a /sys that shows the node's interface, but has no cgroups.
+        ip netns exec "f$n" sh -c 'mount --rbind "$0" /sys/fs/cgroup && exec "$@"' \
+            /run/netns/cgroup slurmd -c -f "$SLURM_CONF" -N "f$n"
     done
     await is_up "$state" 3
 }

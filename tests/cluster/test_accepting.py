@@ -69,7 +69,7 @@ def test_two_nodes_pass_under_apptainer_without_root(slurm, user):
 @pytest.mark.engines
 def test_nodes_that_lack_the_gpus_which_slurm_lists_fail(slurm, tmp_path):
     done = run(command_line("accept", "--passive", "--nodelist=n[1-2]"), 1, cwd=tmp_path)
-    assert "GPUs: 0, and must be at least 2 (as Slurm lists)" in done.stdout
+    assert "0, and must be at least 2 (as Slurm lists)" in done.stdout
     assert [line.split()[2] for line in done.stdout.splitlines()[-2:]] == [
         *("NodeName=n1", "NodeName=n2")
     ]
@@ -90,4 +90,6 @@ def test_a_throttled_link_fails_the_node_behind_it(slurm, namespaces, tmp_path):
     own = [*namespaces, "--pid", "--kill-child", "--mount-proc"]
     output = run([*own, "bash", "-ec", script], 1, cwd=tmp_path, timeout=900).stdout
     assert not_passed(output, "measure") == {("FAIL", "f2", "node", "network_gb_per_s")}
+    (failure,) = (row for row in json.loads(output)["checks"] if row["verdict"] == "FAIL")
+    assert failure["value"] <= 0.026, "200 Mbit/s are 0.025 GB/s"
     assert len(json.loads(output)["drain"]) == 1

@@ -8,7 +8,7 @@ import pytest
 
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.hardware.cpu import detect_cpu
-from dlmarks.health.examining import equipment
+from dlmarks.health.examining import equipment, loads
 from dlmarks.health.judging.measures import MEASURES
 from dlmarks.home import Home
 from dlmarks.launching.worker_process import Worker
@@ -112,6 +112,8 @@ def test_a_collective_that_never_ends_fails_the_rank_that_held_it_up(accept, pla
 @pytest.fixture
 def gpus(cards, tmp_path, monkeypatch):
     monkeypatch.setattr(equipment, "_ON_GPUS", ("cifar10", 8))
+    # A pretended GPU's memory is the host's.
+    monkeypatch.setattr(loads, "free_memory", lambda: 1 << 30)
     for card in cards:
         card.is_busy = lambda: any(tmp_path.glob("home/tmp/*/out/answer.json"))
     return cards

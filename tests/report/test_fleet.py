@@ -88,6 +88,40 @@ def test_equally_bad_nodes_hide_from_the_median_but_not_from_expect(cli, tmp_pat
     }
 
 
+HEALTHY = {"readings": 9, "utilisation": 0.98, "ecc_errors": 0, "uncorrected_ecc_errors": 0}
+HEALTHY |= {"pcie_generation": 3, "max_pcie_generation": 3, "pcie_width": 16, "max_pcie_width": 16}
+
+
+@pytest.mark.parametrize(
+    ("seen", "outcome", "reason"),
+    [
+        ({"throttle": {"power-cap": 1}, "ecc_errors": 5}, "PASS", ""),
+        ({"pcie_generation": 1, "utilisation": 0.05}, "PASS", ""),
+        ({"pcie_generation": 1}, "FAIL", "PCIe generation 1, not 3"),
+        ({"pcie_generation": 1, "max_pcie_generation": 1}, "FAIL", "PCIe generation 1"),
+        ({"ecc_errors": 1, "uncorrected_ecc_errors": 1}, "FAIL", "1 uncorrected ECC error"),
+        (
+            {"throttle": {"hardware-thermal": 0.5}},
+            "FAIL",
+            "hardware-thermal in 50% of the readings",
+        ),
+        (
+            {"ecc_errors": 2, "uncorrected_ecc_errors": None},
+            "NOT RUN",
+            "it has ECC errors, and the run does not say whether they were corrected",
+        ),
+    ],
+)
+def test_expect_fails_a_fast_gpu_whose_readings_show_a_fault(cli, folder, seen, outcome, reason):
+    request = {"frameworks": ("jax",), "cpu_baseline": False}
+    good, new = (
+        write_plan(folder / name, lambda _, own=own: {"telemetry": HEALTHY | own}, P100, **request)
+        for name, own in (("good", {}), ("new", seen))
+    )
+    found = verdicts(cli, new, "--expect", good, status=int(outcome != "PASS"))
+    assert found == {"node1": (outcome, reason)}
+
+
 def test_one_slow_or_failed_case_fails_a_node_and_a_missing_one_is_not_run(cli, folder):
     case = ("p100", "pytorch 2.7", "vgg-a")
     changes = {
