@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,10 @@ from dlmarks.cluster.slurm import Node
 from dlmarks.home import Home
 from dlmarks.results.health import Options, Order
 from dlmarks.results.health_folder import HealthFolder
+from dlmarks.runtimes import apptainer
+from dlmarks.runtimes.runtime import Launch
 from simulated_fleet import not_passed
-from support import PROJECT, command_line, run, unavailable
+from support import PROJECT, TESTS, command_line, dlmarks, run, unavailable
 
 # The nodes share this machine's cores, with each other and with other tests.
 LENIENT = json.dumps({"limits": [{"slower_percent": 100, "slower_link_percent": 100}]})
@@ -25,6 +28,14 @@ LENIENT = json.dumps({"limits": [{"slower_percent": 100, "slower_link_percent": 
 def slurm():
     if "SLURM_CONF" not in os.environ or os.getuid():
         unavailable("needs root, and the Slurm of scripts/engines.sh")
+
+
+def test_only_a_container_that_spans_nodes_gets_infiniband(tmp_path, monkeypatch):
+    monkeypatch.setattr(apptainer, "_INFINIBAND", tmp_path)
+    for spans_nodes in (False, True):
+        launch = Launch(["true"], tmp_path / "scratch", host_network=spans_nodes)
+        arguments = apptainer.exec_arguments(apptainer.Start(Path("image.sif")), launch)
+        assert (str(tmp_path) in arguments) == spans_nodes
 
 
 def test_each_node_is_taken_whole_and_paired_with_its_like(monkeypatch):
@@ -74,6 +85,24 @@ def test_nodes_that_lack_the_gpus_which_slurm_lists_fail(slurm, tmp_path):
         *("NodeName=n1", "NodeName=n2")
     ]
     assert "drain" not in run(["sinfo", "-h", "-o", "%T"]).stdout
+
+
+@pytest.mark.engines
+def test_a_collective_that_hangs_between_nodes_fails_the_node_that_held_it_up(slurm, tmp_path):
+    """The job is started by hand, so that its worker can have a fault."""
+    options = {"gpu": "cpu", "runtime": "native", "checks": ["collectives"], "patience_s": 4}
+    order = Order(
+        created="", command="", version="", options=options, tasks=[{"nodes": ["n1", "n2"]}]
+    )
+    HealthFolder(tmp_path / "run").write_order(order)
+    job = ["salloc", "--quiet", "--nodes=2", "--mem=1500", "--time=5", sys.executable]
+    run([*job, TESTS / "faulty_cli.py", '{"hang": 1}', "work", "run", "0"], cwd=tmp_path)
+    output = dlmarks("accept", "run", "--format=json", status=1, cwd=tmp_path).stdout
+    assert not_passed(output, "measure") == {
+        ("NOT RUN", "n1", "node", "network_completion"),
+        ("FAIL", "n2", "node", "network_completion"),
+    }
+    assert "it hung: no progress for 4 s in all-" in output
 
 
 @pytest.mark.engines

@@ -15,8 +15,9 @@ from dlmarks.launching.worker_process import Worker
 from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.runtimes.native import Native
+from faulty_cli import with_faults
 from simulated_fleet import not_passed
-from support import TESTS, dlmarks, unavailable
+from support import dlmarks, unavailable
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.system]
 
@@ -37,12 +38,7 @@ def planted(monkeypatch):
     faults = {}
 
     def write_zip(worker, path, real=Worker.write_zip):
-        files = {
-            "__main__.py": (TESTS / "in_image/faulty_device.py").read_text(),
-            "pretend_gpu.py": (TESTS / "in_image/pretend_gpu.py").read_text(),
-            "pretence.py": f"FAULT = None\nPLANTED = {faults!r}\n",
-        }
-        real(Worker({**worker.files, **files}), path)
+        real(with_faults(worker, faults), path)
 
     monkeypatch.setattr(Worker, "write_zip", write_zip)
     return faults

@@ -148,6 +148,12 @@ def test_a_fault_is_found_on_its_node_alone(judge, plant, expected):
     assert judge(fleet) == {(expected[0], "gpu003", *expected[1:])}
 
 
+def test_a_node_that_slurm_lists_with_less_memory_may_have_less(judge):
+    (fleet := Fleet()).nodes["gpu001"]["host_memory"] //= 2
+    fleet.tasks[0]["memory_mb"] = 1_000_000
+    assert judge(fleet, status=0) == set()
+
+
 def test_copies_between_gpus_name_the_gpu_or_else_the_pair(judge):
     for ends, named in (({"gpu2"}, {"gpu2"}), ({"gpu0", "gpu3"}, {"gpu0", "gpu3"})):
         for copy in (fleet := Fleet()).nodes["gpu001"]["links"][0]["copies"]:
@@ -229,6 +235,7 @@ def test_a_site_sets_its_own_limits(judge, cli, tmp_path):
         ("wrong_products: 5", "unknown key 'wrong_products'"),
         ("gpus: many", "site.yaml:2: gpus: input should be a valid number"),
         ("burn_tflops: .nan", "site.yaml:2: burn_tflops"),
+        ("burn_tflops:", "site.yaml:2: burn_tflops: input should be a valid number"),
         ("gpu: h1oo", "site.yaml:2: unknown GPU 'h1oo'"),
     ],
 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from dlmarks.checks.audit import require_audited
 from dlmarks.cluster import slurm
 from dlmarks.cluster.batch_script import batch_script
+from dlmarks.cluster.gpu_labels import is_slice
 from dlmarks.cluster.settings import LEFT_OUT, SlurmSettings
 from dlmarks.cluster.site import Site
 from dlmarks.cluster.slurm import Node
@@ -61,11 +62,14 @@ class Fleet:
     def tasks(self, options: Options) -> list[FleetTask]:
         def task(*nodes: Node) -> FleetTask:
             gpus = sum(nodes[0].gpus.values()) if options.gpu != CPU else 0
-            return FleetTask(nodes=tuple(node.name for node in nodes), gpus=gpus or None)
+            names = tuple(node.name for node in nodes)
+            return FleetTask(nodes=names, gpus=gpus or None, memory_mb=nodes[0].memory_mb)
 
         alike: dict[object, list[Node]] = {}
         for node in self.nodes if "collectives" in options.checks else ():
-            if node.is_usable(self.site.settings.options):
+            # NCCL joins no MIG slices.
+            is_sliced = options.gpu != CPU and any(map(is_slice, node.gpus))
+            if node.is_usable(self.site.settings.options) and not is_sliced:
                 make = node.cores if options.gpu == CPU else tuple(node.gpus.items())
                 alike.setdefault((node.partition, make), []).append(node)
         return [task(node) for node in self.nodes] + [

@@ -261,6 +261,7 @@ class FleetTask(Stored):
     nodes: tuple[str, ...]
     # As Slurm is configured.
     gpus: int | None = None
+    memory_mb: int | None = None
 
 
 class Order(Stored):

@@ -26,7 +26,9 @@ def of_node(node: Node, under_load: bool) -> Iterator[Observation]:
     make = f"{record.cpu} with {whole.model}"
     yield whole.has(measures.CORES, record.cores, kind=make, note=record.cpu)
     if record.host_memory:
-        yield whole.has(measures.HOST_MEMORY, record.host_memory / 1e9, kind=make)
+        # Some nodes are meant to have more.
+        kind = f"{make} and {node.task.memory_mb} MB" if node.task and node.task.memory_mb else make
+        yield whole.has(measures.HOST_MEMORY, record.host_memory / 1e9, kind=kind)
     yield from _ports(node, whole, make)
     for device in (device for device in record.devices if device.is_gpu):
         subject = node.subject(device)
@@ -41,17 +43,17 @@ def of_node(node: Node, under_load: bool) -> Iterator[Observation]:
 
 
 def _gpu_count(node: Node, whole: Subject) -> Iterator[Observation]:
-    record = node.record
+    record, configured = node.record, node.task.gpus if node.task else None
     limit, notes = Limit(1, "a GPU was asked for"), []
-    if node.configured_gpus:
-        limit = Limit(node.configured_gpus, "as Slurm lists")
+    if configured:
+        limit = Limit(configured, "as Slurm lists")
     elif record.gpus_on_bus and not record.hidden_by:
         limit = Limit(record.gpus_on_bus, "as the PCI bus shows")
     elif record.gpus_on_bus > record.visible_gpus:
         notes.append(f"{record.hidden_by} may hide some of the {record.gpus_on_bus} on the bus")
     if record.visible_gpus and not record.devices:
         yield whole.gets(measures.MODEL, "FAIL", "none of its GPUs is the one in --gpu")
-    has_peers = not (node.configured_gpus or record.hidden_by)
+    has_peers = not (configured or record.hidden_by)
     kind = whole.model if has_peers else None
     yield whole.has(measures.GPUS, record.visible_gpus, limit, note="; ".join(notes), kind=kind)
     faults: dict[str, list[str]] = {}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from dlmarks.health.judging.measures import Measure, completion_of
 from dlmarks.health.judging.site_limits import settings_for
-from dlmarks.results.health import NODE, Check, Device, Load, NodeRecord, Standard
+from dlmarks.results.health import NODE, Check, Device, FleetTask, Load, NodeRecord, Standard
 
 Outcome = Literal["PASS", "WARN", "FAIL", "NOT RUN"]
 Place = tuple[str, str]
@@ -99,8 +99,8 @@ class Node:
 
     record: NodeRecord
     standard: Standard
-    # As Slurm is configured.
-    configured_gpus: int | None = None
+    # It says how Slurm is configured.
+    task: FleetTask | None = None
 
     def subject(self, device: Device) -> Subject:
         host = self.record.host

@@ -31,8 +31,8 @@ def _is_known(standard: Standard) -> bool:
 
 def _observations(run: HealthRun, standard: Standard) -> Iterator[Observation]:
     options = run.order.options
-    configured = {task.nodes[0]: task.gpus for task in run.order.tasks if len(task.nodes) == 1}
-    nodes = {r.host: Node(r, standard, configured.get(r.host)) for r in run.nodes}
+    tasks = {task.nodes[0]: task for task in run.order.tasks if len(task.nodes) == 1}
+    nodes = {r.host: Node(r, standard, tasks.get(r.host)) for r in run.nodes}
     for node in nodes.values():
         if "inventory" in options.checks:
             yield from inventory.of_node(node, bool(options.loads))

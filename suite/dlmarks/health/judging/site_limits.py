@@ -19,10 +19,11 @@ TOLERANCES = {"slower_percent": 15.0, "slower_link_percent": 40.0, "worse_percen
 TOLERANCES_OF_A_CPU = {"slower_percent": 30.0, "slower_link_percent": 50.0, "worse_percent": 20.0}
 
 _Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
+# Each may be left out, but not left empty.
 _FIELDS: dict[str, Any] = {
-    "gpu": (str | None, None),
-    **dict.fromkeys(TOLERANCES, (_Percent | None, None)),
-    **{m.setting: (pydantic.NonNegativeFloat | None, None) for m in MEASURES.values() if m.setting},
+    "gpu": (str, None),
+    **dict.fromkeys(TOLERANCES, (_Percent, None)),
+    **{m.setting: (pydantic.NonNegativeFloat, None) for m in MEASURES.values() if m.setting},
 }
 _Entry = pydantic.create_model("Entry", __base__=Schema, **_FIELDS)
 
