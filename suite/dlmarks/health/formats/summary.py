@@ -48,7 +48,7 @@ def problems(assessment: Assessment) -> list[tuple[str, str, Verdict]]:
     told = []
     for own in alike.values():
         (host, device), measure = own[0].subject.place, own[0].measure
-        words = [found.measure.check for found in own]
+        words: list[str] = [found.measure.check for found in own]
         words += [] if measure.key == "completion" else [measure.title]
         told.append((host if device == NODE else f"{host} {device}", ", ".join(words), own[0]))
     return told
