@@ -119,4 +119,5 @@ def test_no_result_in_an_answer_is_dropped_unawares():
     passing = {"phase", "lost_a_peer", "other_options", "log"}
     of_no_case = {"reference", "survey", "inventory", "host_s", "event_s"}
     of_a_rehearsal = {"reached", "loaded", "notes", "device_bytes", "usable_share"}
-    assert keys - stored == passing | of_no_case | of_a_rehearsal
+    of_accept = {"health", "has_hung", "has_died", "by_rank"}
+    assert keys - stored == passing | of_no_case | of_a_rehearsal | of_accept

@@ -39,7 +39,7 @@ def put_under_load(record: NodeRecord, loads: Loads, options: Options) -> Iterat
         for group in filter(None, groups):
             own_s = seconds / len(groups)
             what = count_of(len(group), "GPU" if record.on_gpus else "CPU part")
-            with progress.task(f"{check}: {what}, for {format_duration(own_s)}"):
+            with progress.task(f"{check}: {what}, for {format_duration(max(own_s, 1))}"):
                 if check in single:
                     record = _with(record, loads.on_each(single[check], group, own_s))
                 elif check == "links":

@@ -118,11 +118,12 @@ def collectives(node: Node) -> Iterator[Observation]:
         whole = node.whole(NODE if len(record.collectives) == 1 else "+".join(subjects))
         busy = is_disturbed(found) and not record.on_gpus
         kind = f"{len(group)} of {subjects[group[0].name].model} {_wiring(group)}".strip()
+        ways = dict.fromkeys(rank.transport or "unknown" for rank in found.ranks)
+        yield whole.has(measures.LOCAL_TRANSPORT, None, note="; ".join(ways))
         for name, measure in measures.BUS_RATES.items():
             first, *_, last = (timing for timing in found.timings if timing.collective == name)
             note = (
-                f"bus bandwidth at {last.bytes / 2**20:.0f} MiB over "
-                f"{found.ranks[0].transport or 'an unknown transport'}; "
+                f"bus bandwidth at {last.bytes / 2**20:.0f} MiB; "
                 f"{significant(first.ms)} ms at {first.bytes / 2**10:.0f} KiB"
             )
             floor = _floor_between(group)

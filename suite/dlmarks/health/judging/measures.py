@@ -94,7 +94,7 @@ REPAIRS = _fault("counters", "open_repairs", "pending or failed memory repairs",
 REPLAYS = _ceiling("counters", "pcie_replays_per_minute", "PCIe replays", "a minute", _RESEAT)
 NVLINK_CRC = _ceiling("counters", "nvlink_crc_per_s", "NVLink CRC errors", "a second", _NVLINK)
 NVLINK_ERRORS = _ceiling("counters", "nvlink_errors", "new NVLink retries", "errors", _NVLINK)
-XIDS = _fault("counters", "xids", "Xids under load", "events", _RESET)
+XIDS = _fault("counters", "xids", "Xids during the test", "events", _RESET)
 LOGGED_XIDS = _ceiling("counters", "logged_xids", "Xids logged in the last day", "events", _RESET)
 HELD_DOWN = _fault("counters", "slowdowns_at_rest", "slowdowns before any load", "reasons", _COOL)
 
@@ -129,6 +129,7 @@ BUS_RATES = {
     name: _floor("collectives", f"{name.replace('-', '_')}_gb_per_s", name, "GB/s", _WAYS, "link")
     for name in ("all-reduce", "all-gather", "reduce-scatter")
 }
+LOCAL_TRANSPORT = _fault("collectives", "local_transport", "transport", "", _WAYS)
 RANK_PAIR = _floor("collectives", "pair_gb_per_s", "all-reduce in a pair", "GB/s", _PEERS, "link")
 NODE_PAIR = _floor(
     "collectives", "network_gb_per_s", "all-reduce between nodes", "GB/s", _FABRIC, "link"
