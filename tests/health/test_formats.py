@@ -2,12 +2,17 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+from dlmarks.health.formats import figures
+from dlmarks.health.judging.verdicts import assess
+from dlmarks.results.health import Standard
+from dlmarks.results.health_folder import HealthFolder
 from simulated_fleet import Fleet, overheat
 from support import run, unavailable
 
@@ -68,6 +73,18 @@ def test_a_file_is_written_in_the_format_of_its_name_and_never_over_a_result(cli
         before = (sick / stored).read_bytes()
         assert "overwrite" in cli("accept", sick, "--out", sick / stored, status=2).err
         assert (sick / stored).read_bytes() == before
+
+
+def test_a_failure_is_drawn_in_red_however_many_warnings_come_before_it(tmp_path):
+    fleet = Fleet(4)
+    for host in ("gpu001", "gpu002", "gpu003"):
+        for number in range(4):
+            fleet.gpu(host, number)["burn"]["power_limit_w"] = 650
+    overheat(fleet.gpu("gpu004", 3))
+    assessment = assess([HealthFolder(fleet.write(tmp_path / "run")).read()], Standard())
+    picture = figures.draw(next(figures.burn_plots(assessment))).decode()
+    *_, sample = re.findall(r"stroke: (#\w+); stroke-width: 2.2", picture.split("gpu004 gpu3")[0])
+    assert ("gpu004 gpu3" in picture, sample) == (True, "#c1121f")
 
 
 @pytest.mark.system

@@ -14,6 +14,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter
 
 from dlmarks.health.judging import measures
+from dlmarks.health.judging.observations import Outcome
+from dlmarks.health.judging.trend import Series
 from dlmarks.health.judging.verdicts import Assessment
 from dlmarks.report.formats.figure_style import NEUTRAL, RULE, STYLE, new_figure, short
 from dlmarks.results.health import Collectives
@@ -21,7 +23,11 @@ from dlmarks.results.health import Collectives
 # Of more, only those with a fault are drawn, over a band that holds the rest.
 _MOST_LINES = 8
 _COLOURS = ("#0072B2", "#009E73", "#56B4E9", "#566070", "#7fbf7b", "#1b3a6b", "#8ea0b5", "#35978f")
-_ALARMS = ("#c1121f", "#E69F00", "#CC79A7", "#8c510a", "#6a3d9a", "#fb6a4a", "#67000d", "#000000")
+# As their badges are.
+_ALARMS = {
+    "FAIL": ("#c1121f", "#67000d", "#fb6a4a", "#CC79A7", "#6a3d9a", "#e7298a", "#000000", "#a55"),
+    "WARN": ("#E69F00", "#8c510a", "#d4c400", "#dfc27d", "#b36b00", "#6b5b00", "#fdbf6f", "#a98"),
+}
 _WITHIN_A_NODE = (*measures.BUS_RATES.values(), measures.RANK_PAIR)
 _BURN_CURVES = {
     "tflops": ("Rate", "TFLOP/s"),
@@ -36,7 +42,8 @@ _BURN_CURVES = {
 class Line:
     label: str
     points: Sequence[tuple[float, float]]
-    is_faulty: bool
+    # FAIL or WARN, if it has one.
+    alarm: Outcome | None
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,17 @@ class Plot:
 
 
 def burn_plots(assessment: Assessment) -> Iterator[Plot]:
-    faulty = {v.subject.place for v in assessment.problems if v.measure.check == "burn"}
+    # The worst is written last.
+    alarms = {
+        v.subject.place: v.outcome
+        for v in reversed(assessment.problems)
+        if v.measure.check == "burn" and v.outcome in _ALARMS
+    }
     burns = [(n.host, d, d.burn) for n in assessment.run.nodes for d in n.devices if d.burn]
     models = dict.fromkeys(device.model for _, device, _ in burns)
     for model, (name, (title, unit)) in ((m, c) for m in models for c in _BURN_CURVES.items()):
         lines = [
-            Line(f"{host} {device.name}", curve, (host, device.name) in faulty)
+            Line(f"{host} {device.name}", curve, alarms.get((host, device.name)))
             for host, device, burn in burns
             if device.model == model and (curve := getattr(burn, name))
         ]
@@ -74,7 +86,7 @@ def collective_plots(assessment: Assessment) -> Iterator[Plot]:
     for where, results in places.items():
         for name in measures.BUS_RATES:
             lines = [
-                Line(" + ".join(hosts), points, not faulty[where].isdisjoint(hosts))
+                Line(" + ".join(hosts), points, None if faulty[where].isdisjoint(hosts) else "FAIL")
                 for hosts, found in results
                 if (
                     points := [
@@ -87,12 +99,19 @@ def collective_plots(assessment: Assessment) -> Iterator[Plot]:
 
 
 def trend_plots(assessment: Assessment) -> Iterator[Plot]:
+    failed = {(v.subject.place, v.measure) for v in assessment.problems if v.outcome == "FAIL"}
+
+    def alarm_of(series: Series) -> Outcome | None:
+        if (series.subject.place, series.measure) in failed:
+            return "FAIL"
+        return "WARN" if series.is_worse else None
+
     for measure in dict.fromkeys(series.measure for series in assessment.trends):
         lines = [
             Line(
                 " ".join(series.subject.place),
                 [(datetime.fromisoformat(d).timestamp() / 86400, v) for d, v in series.points],
-                series.is_worse,
+                alarm_of(series),
             )
             for series in assessment.trends
             if series.measure is measure
@@ -109,16 +128,16 @@ def draw(plot: Plot) -> bytes:
         figure = new_figure(plot.title, [], 3.1)
         axes = figure.add_subplot()
         is_crowded = len(plot.lines) > _MOST_LINES
-        faulty = [line for line in plot.lines if line.is_faulty]
+        faulty = [line for alarm in _ALARMS for line in plot.lines if line.alarm == alarm]
         drawn = faulty[:_MOST_LINES] if is_crowded else plot.lines
         if is_crowded:
-            _band(axes, [line for line in plot.lines if not line.is_faulty] or faulty[_MOST_LINES:])
-        colours, alarms = iter(_COLOURS), iter(_ALARMS)
-        for line in drawn:
+            _band(axes, [line for line in plot.lines if not line.alarm] or faulty[_MOST_LINES:])
+        alarms = {alarm: iter(colours) for alarm, colours in _ALARMS.items()}
+        for line, colour in zip(drawn, _COLOURS, strict=False):
             axes.plot(
                 *zip(*line.points, strict=True),
-                color=next(alarms if line.is_faulty else colours),
-                linewidth=2.2 if line.is_faulty else 1.2,
+                color=next(alarms[line.alarm]) if line.alarm else colour,
+                linewidth=2.2 if line.alarm else 1.2,
                 marker="o" if len(line.points) < 12 else "",
                 markersize=3,
                 # A label that starts with an underscore would be left out.
