@@ -86,10 +86,11 @@ def unavailable(reason):
 def processes_marked(mark):
     """The processes whose last argument is `mark`."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    # A glob would raise for a process that ends meanwhile.
+    for path in (path for path in Path("/proc").iterdir() if path.name.isdecimal()):
         with suppress(OSError):
-            if path.read_bytes().endswith(f"\0{mark}\0".encode()):
-                found.append(int(path.parent.name))
+            if (path / "cmdline").read_bytes().endswith(f"\0{mark}\0".encode()):
+                found.append(int(path.name))
     return found
 
 
