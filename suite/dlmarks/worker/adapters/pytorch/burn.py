@@ -17,7 +17,7 @@ from .devices import open_confirmed, timer_on
 from .settings import half_type
 
 # The side of the result, and the length of its sums. Long sums keep the comparison's share small.
-_ON_TENSOR_CORES, _ON_A_GPU, _ON_A_CPU = (4096, 32768), (4096, 8192), (768, 4096)
+_ON_TENSOR_CORES, _ON_A_GPU, _ON_A_CPU = (4096, 32768), (4096, 8192), (512, 20480)
 _POINTS = 120
 _LEAST_POINT_S = 0.25
 # The host waits for the device so often, which keeps its queue short.
