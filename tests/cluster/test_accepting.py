@@ -72,6 +72,8 @@ def test_two_nodes_pass_under_apptainer_without_root(slurm, user):
     assert {(host, measure) for host in ("n1", "n2") for measure in wanted} <= judged
     assert json.loads((out / "nodes/n2.json").read_text())["runtime"] == "apptainer"
     assert (out / "report.html").stat().st_uid == user.uid
+    # A copy that is not named after its SIF's checksum would outlive that SIF.
+    assert not list(Path(user.cache).glob("images/apptainer/*-.unpacked"))
     assert "3 tasks: 3 done" in user.dlmarks("status", out).stdout
     assert "Nothing to submit" in user.dlmarks(*command).stderr
     assert "a different run" in user.dlmarks(*command, "--check=burn", status=2).stderr

@@ -76,7 +76,7 @@ def _carry_out(order: Order, place: int, stop: threading.Event) -> Answer:
 
 
 def _image_of(order: Order) -> Image:
-    image = Image(Stack.model_validate(order.stack), order.image)
+    image = Image(Stack.model_validate(order.stack), order.image, order.image_id)
     if not order.layer:
         return image
     folder, lock = order.layer

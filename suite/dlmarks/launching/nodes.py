@@ -43,6 +43,8 @@ class Order:
     runtime: str
     stack: dict[str, Any]
     image: str
+    # It names the copy that a node unpacks where it may not mount a SIF.
+    image_id: str | None
     python: str
     # The folder and the lock of its added packages.
     layer: tuple[str, dict[str, Any]] | None
@@ -83,6 +85,7 @@ def run_on_nodes(
         runtime=EXISTING_PYTHON if isinstance(runtime, ExistingPython) else runtime.name,
         stack=image.stack.model_dump(mode="json"),
         image=image.reference,
+        image_id=image.id,
         python=runtime.python(image),
         layer=(str(layer.folder), layer.lock.model_dump(mode="json")) if layer else None,
         worker=dict(worker.files),
