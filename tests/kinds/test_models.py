@@ -153,6 +153,11 @@ def test_the_update_and_inference_are_checked(tmp_path):
     assert_caught(tmp_path, faults, *own("unet"), "--step", UPDATE)
 
 
+def test_a_model_that_fills_a_cache_at_its_first_call_is_compiled(tmp_path):
+    dlmarks("run", *NATIVE, *own("caching"), "--batch", 4, "--mode=compiled", "--out", tmp_path)
+    assert statuses(tmp_path) == {("verified", None)}
+
+
 def test_ranks_must_share_their_gradients(tmp_path):
     assert_caught(tmp_path, {"model_not_reduced": "gradient"}, *own("unet"), "--ranks", 2)
 

@@ -128,3 +128,16 @@ def needs_a_package(batch):
     import sklearn
 
     return sklearn
+
+
+class Caching(nn.Linear):
+    table = None
+
+    def forward(self, values):
+        if self.table is None:
+            self.table = torch.linspace(0, 1, 6)
+        return super().forward(values + self.table)
+
+
+def caching(batch):
+    return Caching(6, 6), torch.randn(batch, 6)

@@ -61,6 +61,8 @@ class PyTorchModelAdapter(ModelAdapter, PyTorchAdapter):
         layers = [n for n in self._network["layers"] if n["type"] != "conv" or not self._is_keras]
         options = {"layout": "NCHW", **job["options"]}
         super()._choose_options({**job, "network": {"layers": layers}, "options": options})
+        # A first call may fill a cache or set a flag, as in Keras, and the next is compiled anew.
+        self.settling_steps += self._compiles
 
     def _seeded_weights(self) -> Named:
         return (pair for pair in self._first_weights.items() if pair[0] in self._weights)
