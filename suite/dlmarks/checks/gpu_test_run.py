@@ -24,7 +24,7 @@ from dlmarks.planning.request import Request
 from dlmarks.progress import Progress
 from dlmarks.provisioning.provisioner import Provision, Provisioner
 from dlmarks.provisioning.reference_maker import ensure_references
-from dlmarks.running.manifests import now
+from dlmarks.results.records import now
 
 FORMAT_VERSION = 1
 

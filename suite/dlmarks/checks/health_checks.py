@@ -13,7 +13,6 @@ from dlmarks.health.examining.equipment import (
     request_for,
     training_case,
 )
-from dlmarks.health.examining.inventory import timestamp
 from dlmarks.health.examining.loads import Loads
 from dlmarks.health.examining.node import examine
 from dlmarks.health.examining.schedule import put_under_load
@@ -24,6 +23,7 @@ from dlmarks.program import program_version
 from dlmarks.provisioning.provisioner import Provisioner
 from dlmarks.results.health import Options, Order
 from dlmarks.results.health_folder import HealthRun
+from dlmarks.results.records import now
 
 _REHEARSAL_S = 1800
 _BRIEF_MINUTES = 0.5
@@ -83,7 +83,7 @@ def acceptance(trial: Trial, topic: str) -> Iterator[Finding]:
     )
     *_, record = examine(machine, options, lambda node: put_under_load(node, loads, options))
     trial.answers.append({"status": "verified", "health": record.model_dump(mode="json")})
-    order = Order(created=timestamp(), command="", version=program_version(), options=options)
+    order = Order(created=now(), command="", version=program_version(), options=options)
     findings = assess([HealthRun("", order, [record])], order.standard).findings
     for check in options.checks:
         own = [found for found in findings if found.measure.check == check]

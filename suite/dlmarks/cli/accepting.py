@@ -13,7 +13,6 @@ from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError
 from dlmarks.files import write_atomically
 from dlmarks.hardware.machine import detect_machine
-from dlmarks.health.examining.inventory import timestamp
 from dlmarks.health.examining.node import Loading, examine
 from dlmarks.health.formats.drain import drain_commands
 from dlmarks.health.formats.rendering import render
@@ -24,6 +23,7 @@ from dlmarks.program import program_name, program_version
 from dlmarks.progress import Progress
 from dlmarks.results.health import CHECKS, PASSIVE_CHECKS, Options, Order, Standard
 from dlmarks.results.health_folder import ORDER, HealthFolder, HealthRun
+from dlmarks.results.records import now
 from dlmarks.results.run_folder import RunFolder, new_result_folder, require_writable
 
 CRITERIA = ("limits", "expect", "tolerance", "expect_gpus", "expect_link_width")
@@ -63,7 +63,7 @@ def measure(
     if not is_fleet and (any(slurm.values()) or given["driver"]):
         raise DlmarksError("Slurm's options and --driver need --partition or --nodelist")
     order = Order(
-        created=timestamp(),
+        created=now(),
         command=shlex.join(["dlmarks", *click.get_current_context().obj]),
         version=program_version(),
         options=options,

@@ -78,10 +78,11 @@ def report(
     from dlmarks.report.formats.rendering import render
     from dlmarks.report.formats.text import report_text, terminal_width
     from dlmarks.report.views.table import printable
+    from dlmarks.results.health_folder import HealthFolder
 
-    if any(Path(source, "acceptance.json").is_file() for source in sources):
-        return _report_health(sources, output_format or _format_of(out, _REPORT_FORMATS), out)
     output_format = output_format or _format_of(out, _REPORT_FORMATS)
+    if any(HealthFolder(Path(source)).exists for source in sources):
+        return _report_health(sources, output_format, out)
     if table and output_format != "csv":
         raise DlmarksError("--table applies only to --format csv")
     _require_harmless(out, [*sources, *([expectation.reference.name] if expectation else [])])

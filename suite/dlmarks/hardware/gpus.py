@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 
+def is_slice(uuid: str | None) -> bool:
+    return (uuid or "").startswith("MIG-")
+
+
 @dataclass(frozen=True)
 class VisibleGpu:
     model: str

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dlmarks.catalog.study import Study
 from dlmarks.errors import DlmarksError
-from dlmarks.hardware.gpus import VisibleGpu
+from dlmarks.hardware.gpus import VisibleGpu, is_slice
 from dlmarks.planning.devices import Device
 from dlmarks.planning.request import Request
 
@@ -42,7 +42,7 @@ def gpus_like(device: Device, visible: tuple[VisibleGpu, ...]) -> list[str]:
     """The UUIDs of the GPUs that can share a step with this one, its own first."""
     if not device.uuid:
         return []
-    if device.uuid.startswith("MIG-"):  # CUDA gives a process one slice, and NCCL joins none
+    if is_slice(device.uuid):  # CUDA gives a process one slice, and NCCL joins none
         return [device.uuid]
     others = (gpu.uuid for gpu in visible if gpu.model == device.model)
     return list(dict.fromkeys([device.uuid, *others]))
@@ -60,7 +60,7 @@ def _layout(ranks: int, most_nodes: int, device: Device, gpus: list[str]) -> Lay
         raise DlmarksError(
             f"--ranks {ranks} needs {needed} of {device.name} on this node, and only "
             f"{len(gpus)} can be used",
-            cause="a MIG slice cannot work with another" if gpus[0].startswith("MIG-") else None,
+            cause="a MIG slice cannot work with another" if is_slice(gpus[0]) else None,
             fix=f"lower --ranks, check CUDA_VISIBLE_DEVICES, or ask Slurm for --gres=gpu:{needed}",
         )
     return Layout(ranks, nodes, tuple(gpus[:needed]) if needed > 1 else ())

@@ -1,6 +1,7 @@
 """What a run folder stores. Users keep these files, so a field is never renamed or removed."""
 
 import re
+from datetime import datetime, timezone
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -34,6 +35,10 @@ RETRIED: tuple[Status, ...] = ("timeout", "failed")
 _BUSY_SHARE, _BUSY_CORES = 0.15, 0.3
 # The kernel counts in hundredths of a second for each core, so less may be its rounding.
 _LEAST_BUSY_S = 0.1
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def ends_in_loaded(label: str | None) -> bool:

@@ -3,7 +3,6 @@
 import platform
 import uuid
 from dataclasses import asdict
-from datetime import datetime, timezone
 
 from dlmarks.catalog.graph import SEED
 from dlmarks.catalog.subject import Subject
@@ -16,12 +15,8 @@ from dlmarks.planning.document import stack_summary
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.program import program_version
 from dlmarks.results import records
-from dlmarks.results.records import CaseKey, Manifest
+from dlmarks.results.records import CaseKey, Manifest, now
 from dlmarks.results.run_folder import RunFolder
-
-
-def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def case_key(case: Case, plan: Plan, machine: Machine, runtime: str) -> CaseKey:

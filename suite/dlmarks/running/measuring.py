@@ -15,10 +15,10 @@ from dlmarks.launching.worker_process import Answer
 from dlmarks.planning.plan import Case
 from dlmarks.progress import count_of, format_duration, significant
 from dlmarks.provisioning.provisioner import Provision
-from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record
+from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record, now
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.running.attempts import Attempts, Inherited, ceilings_group
-from dlmarks.running.manifests import case_key, now
+from dlmarks.running.manifests import case_key
 from dlmarks.running.second_stage import further_processes, seconds_left
 from dlmarks.worker.messages import Json
 

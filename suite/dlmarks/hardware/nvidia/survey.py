@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pynvml
 
-from dlmarks.hardware.gpus import GpuSurvey, VisibleGpu
+from dlmarks.hardware.gpus import GpuSurvey, VisibleGpu, is_slice
 from dlmarks.hardware.nvidia.nvml import means_gone, optional, session, slices_of
 
 SELECTING_VARIABLE = "CUDA_VISIBLE_DEVICES"
@@ -76,7 +76,7 @@ def _why_hidden(selection: str, count: int) -> str:
 
 
 def _selected(entry: str, cards: list[_Card]) -> VisibleGpu | None:
-    if entry.startswith("MIG-"):
+    if is_slice(entry):
         handle = optional(pynvml.nvmlDeviceGetHandleByUUID, entry)
         return optional(_mig_slice, handle) if handle else None
     if entry.isdecimal():

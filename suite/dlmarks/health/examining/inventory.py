@@ -3,24 +3,20 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from datetime import datetime, timezone
 from pathlib import Path
 
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.dimensions import CPU
 from dlmarks.hardware import host_health
 from dlmarks.hardware.cpu import Cpu
-from dlmarks.hardware.gpus import VisibleGpu
+from dlmarks.hardware.gpus import VisibleGpu, is_slice
 from dlmarks.hardware.machine import Machine
 from dlmarks.hardware.vendor import SELECTING_VARIABLE, Card, gpus_on_bus
 from dlmarks.planning.devices import answers_to, find_device
 from dlmarks.results.health import Device, NodeRecord, Options, Wiring
+from dlmarks.results.records import now
 
 _MARKS_OF_A_CONTAINER = (".dockerenv", "run/.containerenv", ".singularity.d")
-
-
-def timestamp() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def is_for_gpus(options: Options, machine: Machine, root: Path) -> bool:
@@ -42,7 +38,7 @@ def describe_node(machine: Machine, on_gpus: bool, root: Path) -> NodeRecord:
     survey = machine.survey
     return NodeRecord(
         host=machine.host,
-        started=timestamp(),
+        started=now(),
         on_gpus=on_gpus,
         platform=machine.platform,
         cpu=machine.cpu.model,
@@ -90,10 +86,6 @@ def gpu_devices(gpus: list[VisibleGpu], cards: Mapping[str, Card]) -> list[Devic
         )
         seen[name] += 1
     return devices
-
-
-def is_slice(uuid: str | None) -> bool:
-    return (uuid or "").startswith("MIG-")
 
 
 def cpu_devices(cpu: Cpu, parts: int) -> list[Device]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError
+from dlmarks.hardware.gpus import is_slice
 from dlmarks.health.examining import answers, inventory
 from dlmarks.health.examining.equipment import collectives_job, provide
 from dlmarks.health.examining.loads import START_S, KeepLog, Loads
@@ -16,6 +17,7 @@ from dlmarks.planning.devices import short_name
 from dlmarks.planning.plan import Case
 from dlmarks.provisioning.provisioner import Provision, Provisioner
 from dlmarks.results.health import NODE, FleetTask, NodeRecord, Options, PairRecord
+from dlmarks.results.records import now
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Loader:
                 provision = self._provide([CPU])
             else:
                 gpus = inventory.chosen_gpus(self.options, self.provisioner.machine)
-                if not gpus or inventory.is_slice(gpus[0].uuid):
+                if not gpus or is_slice(gpus[0].uuid):
                     raise DlmarksError(f"{self.provisioner.machine.host} has no whole GPU")
                 count = sum(gpu.model == gpus[0].model for gpu in gpus)
                 provision = self._provide([gpus[0].model])
@@ -69,9 +71,7 @@ class Loader:
         first, second = answer.get("hosts", task.nodes)
         places = [(host, NODE) for host in (first, second) for _ in range(count)]
         found = answers.collectives_of(answer, places)
-        return PairRecord(
-            hosts=(task.nodes[0], task.nodes[1]), finished=inventory.timestamp(), collectives=found
-        )
+        return PairRecord(hosts=(task.nodes[0], task.nodes[1]), finished=now(), collectives=found)
 
     def _between_nodes(self, provision: Provision, count: int) -> Outcome:
         (planned,), options = provision.plan.cases, self.options

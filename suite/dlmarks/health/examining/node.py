@@ -11,6 +11,7 @@ from dlmarks.hardware.sensors import GpuLostError
 from dlmarks.hardware.vendor import Card, listening, logged_xids, open_cards, open_sensors
 from dlmarks.health.examining import inventory
 from dlmarks.results.health import Device, NodeRecord, Options
+from dlmarks.results.records import now
 
 # A slowdown also shows for an instant whenever the clock changes, so it must last through these.
 _FIRST_READINGS, _BETWEEN_READINGS_S = 3, 0.05
@@ -42,7 +43,7 @@ def examine(
             devices = [_counted(d, cards, xids) for d in record.devices]
             after = host_health.memory_errors(root)
             yield (record := record.model_copy(update={"devices": devices, "after": after}))
-    yield record.model_copy(update={"finished": inventory.timestamp()})
+    yield record.model_copy(update={"finished": now()})
 
 
 def _at_rest(devices: list[Device], cards: Mapping[str, Card], root: Path) -> Iterator[Device]:

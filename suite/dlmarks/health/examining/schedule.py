@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dlmarks.health.examining.inventory import is_slice
+from dlmarks.hardware.gpus import is_slice
 from dlmarks.health.examining.loads import Loads
 from dlmarks.progress import count_of, format_duration
 from dlmarks.results.health import Check, Device, NodeRecord, Options

@@ -14,7 +14,7 @@ from ...nvidia.verbs import VERBS, load_verbs
 from ...tasks.health import HealthJob
 from . import burn, collectives, links, memory
 from .devices import HOST
-from .rehearsal import Ledger, lacks_cuda_kernel
+from .rehearsal import Ledger, require_cuda_kernels
 
 _WORDS = 32 << 20
 _COLLECTIVES = ("c10d::allreduce_", "c10d::_allgather_base_", "c10d::_reduce_scatter_base_")
@@ -54,9 +54,7 @@ def _collectives(job: HealthJob) -> str:
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
     group = distributed.group.WORLD
     group._get_sequence_number_for_group()
-    lacking = [name for name in _COLLECTIVES if lacks_cuda_kernel(name)]
-    if lacking:
-        raise CaseError("PyTorch has no CUDA kernel for " + ", ".join(lacking))
+    require_cuda_kernels(_COLLECTIVES)
 
     def work() -> None:
         exchange = collectives.Exchange(collectives.sizes_of(job)[-1], group, HOST)
@@ -79,9 +77,7 @@ def _traced(work: Callable[[], None], what: str) -> str:
     ledger = Ledger()
     with FakeTensorMode(allow_non_fake_inputs=True), ledger:
         work()
-    lacking = sorted(filter(lacks_cuda_kernel, ledger.operations))
-    if lacking:
-        raise CaseError("PyTorch has no CUDA kernel for " + ", ".join(lacking))
+    require_cuda_kernels(ledger.operations)
     return f"traced {what}; each of its {len(ledger.operations)} operations has a GPU kernel"
 
 

@@ -4,7 +4,7 @@ They stand on the CPU, because autograd aborts on a CUDA tensor where there is n
 """
 
 import copy
-from typing import Any, Dict, List, Set, Tuple
+from typing import Any, Dict, Iterable, List, Set, Tuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeCopyMode, FakeTensorMode
@@ -83,9 +83,7 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
     )
     if not torch.version.cuda:
         raise CaseError("this build of PyTorch has no CUDA")
-    lacking = sorted(filter(lacks_cuda_kernel, ledger.operations))
-    if lacking:
-        raise CaseError("PyTorch has no CUDA kernel for " + ", ".join(lacking))
+    require_cuda_kernels(ledger.operations)
     channel.send(reached="kernels")
     if compiles:
         from .triton_probe import compile_for
@@ -97,7 +95,13 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
         )
 
 
-def lacks_cuda_kernel(name: str) -> bool:
+def require_cuda_kernels(operations: Iterable[str]) -> None:
+    lacking = sorted(filter(_lacks_cuda_kernel, operations))
+    if lacking:
+        raise CaseError("PyTorch has no CUDA kernel for " + ", ".join(lacking))
+
+
+def _lacks_cuda_kernel(name: str) -> bool:
     if any(mark in name for mark in _FOR_A_CPU):
         return False
     return not any(torch._C._dispatch_has_kernel_for_dispatch_key(name, k) for k in _SERVE_CUDA)
