@@ -15,7 +15,7 @@ from filelock import Timeout
 
 from dlmarks.errors import DlmarksError
 from dlmarks.files import remove_tree
-from dlmarks.locks import lock_on
+from dlmarks.locks import has_lost_its_holder, lock_on
 from dlmarks.progress import Progress, format_bytes
 from dlmarks.storage import free_inodes, is_in_memory
 
@@ -95,21 +95,13 @@ class Home:
     def sweep_scratch(self) -> None:
         """Removes the scratch folders of this host's killed processes."""
         for path in self.folder("tmp").glob(f"{_host_prefix()}*"):
-            with suppress(Timeout, OSError):
-                if time.time() - path.stat().st_mtime > _SCRATCH_GRACE_S:
-                    with lock_on(path / SCRATCH_LOCK, blocking=False):
-                        pass
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _SCRATCH_GRACE_S and is_abandoned(path):
                     remove_tree(path)
 
 
 def is_abandoned(scratch: Path) -> bool:
-    try:
-        with lock_on(scratch / SCRATCH_LOCK, blocking=False):
-            return True
-    except Timeout:
-        return False
-    except FileNotFoundError:
-        return True
+    return has_lost_its_holder(scratch / SCRATCH_LOCK)
 
 
 def _host_prefix() -> str:

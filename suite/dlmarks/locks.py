@@ -4,7 +4,7 @@ import fcntl
 import tempfile
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, SoftFileLease
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 _has_flock_by_device: dict[int, bool] = {}
 
@@ -16,8 +16,28 @@ def lock_on(path: Path, *, blocking: bool = True) -> BaseFileLock:
     """
     if has_flock(path.parent):
         return FileLock(path, blocking=blocking)
-    path.touch()
-    return SoftFileLease(path.with_name(f"{path.name}.lease"), blocking=blocking)
+    path.write_text("leased\n", encoding="utf-8")
+    return SoftFileLease(_lease_of(path), blocking=blocking)
+
+
+def has_lost_its_holder(path: Path) -> bool:
+    """Asked in the holder's own way. A holder whose `flock` cannot be seen from here is alive."""
+    try:
+        if path.stat().st_size or _lease_of(path).exists():
+            with SoftFileLease(_lease_of(path), blocking=False):
+                return True
+        if not has_flock(path.parent):
+            return False
+        with FileLock(path, blocking=False):
+            return True
+    except Timeout:
+        return False
+    except FileNotFoundError:
+        return True
+
+
+def _lease_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.lease")
 
 
 def has_flock(folder: Path) -> bool:

@@ -21,6 +21,7 @@ from dlmarks.progress import Progress
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.runtimes.native import Native
+from many_jobs import cpu_stack
 from support import BRIEF, cells_of, command_line, dlmarks, run
 
 # NFS with no lock service, a file system that never had locks, Lustre, and Cray's DVS.
@@ -67,9 +68,33 @@ def test_without_flock_a_living_holder_is_respected_and_a_killed_one_is_not(no_l
         RunFolder(folder / "run").require_unused()
 
 
+@pytest.mark.parametrize("holder_has_flock", [True, False])
+def test_a_folder_in_use_outlives_a_sweep_that_locks_in_the_other_way(
+    holder_has_flock, tmp_path, monkeypatch
+):
+    home = Home(tmp_path)
+    monkeypatch.setattr(locks, "has_flock", lambda _: holder_has_flock)
+    with home.scratch() as scratch:
+        os.utime(scratch, (0, 0))
+        monkeypatch.setattr(locks, "has_flock", lambda _: not holder_has_flock)
+        home.sweep_scratch()
+        assert scratch.exists()
+        assert not is_abandoned(scratch)
+
+
+@pytest.fixture
+def home_with_borrowed_images(folder, monkeypatch):
+    """Leases would not keep this test from the builds of the others, which hold `flock`."""
+    shared = Home.from_environment()
+    ImageStore(Native(shared, Progress()), "", ()).ensure([*map(cpu_stack, ("jax", "pytorch"))])
+    (folder / "images").symlink_to(shared.root / "images")
+    monkeypatch.setenv("DLMARKS_HOME", str(folder))
+
+
 @pytest.mark.frameworks
 @pytest.mark.parametrize("no_locks", [524], indirect=True)
-def test_without_flock_a_run_is_verified(no_locks, tmp_path):
+def test_without_flock_a_run_is_verified(home_with_borrowed_images, no_locks, tmp_path):
+    tmp_path /= "run"
     words = ["run", *BRIEF, "--runtime=native", "--framework=jax", "--out", tmp_path]
     assert invoke(list(map(str, words))) == 0
     assert [cell["status"] for cell in cells_of(tmp_path)] == ["verified"]
