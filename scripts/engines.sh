@@ -16,7 +16,7 @@ here=$(cd "$(dirname "$0")/.." && pwd)
 install_debian_packages() {
     local wanted=(docker.io podman runc uidmap mmdebstrap git iproute2 make python3-venv chromium)
     wanted+=(slurmctld slurmd slurm-client munge slurmdbd mariadb-server lmod)
-    wanted+=(docker-registry texlive-latex-recommended)
+    wanted+=(docker-registry texlive-latex-recommended dataset-fashion-mnist)
     if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${wanted[@]}" 2>/dev/null |
         grep -cx installed)" -ne "${#wanted[@]}" ]; then
         apt-get update -q

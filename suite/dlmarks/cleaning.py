@@ -35,6 +35,7 @@ _PLACES = {
         "cuda": "ptx-cache",
     },
     "references": {"references": r"[0-9a-f]{64}\.json", "models": r"hf-[\w.-]+"},
+    "datasets": {"datasets": _IMAGE},
     "temporary": {
         "tmp": r"[\w-]+\.\w{8}",
         "logs": rf"((build|start)-{_IMAGE}|(audit|rehearse|layer)-.+)\.log",

@@ -79,6 +79,8 @@ class Dimensions:
         choices=FEEDS,
         help="resident, or host to copy the input in every step.",
     )
+    # Of real data. None leaves their number to dlmarks.
+    loader_workers: int | None = dimension(None, words="workers={}")
 
     @property
     def traits(self) -> Traits:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dlmarks.report.cells.cell import Cell, Setting, Workload
     from dlmarks.report.cells.conditions import Readings
     from dlmarks.report.cells.extras import Extras, Metric
+    from dlmarks.report.cells.real_data import RealData
 
 Fields = dict[str, Any]
 
@@ -129,6 +130,38 @@ def of_extras(extras: "Extras") -> Fields:
         "convolutions": extras.convolutions,
         "kernels": extras.kernels,
         "reference": extras.reference,
+    }
+
+
+def of_real_data(data: "RealData") -> Fields:
+    return {
+        "dataset": data.dataset,
+        "target_accuracy": data.target_accuracy,
+        "target_perplexity": data.target_perplexity,
+        "accuracy": data.accuracy,
+        "accuracy_low": data.accuracy_low,
+        "accuracy_high": data.accuracy_high,
+        "perplexity": data.perplexity,
+        "perplexity_low": data.perplexity_low,
+        "perplexity_high": data.perplexity_high,
+        "seeds_on_target": data.seeds_on_target,
+        "seconds_to_target": data.seconds_to_target,
+        "seconds_to_target_low": data.seconds_to_target_low,
+        "seconds_to_target_high": data.seconds_to_target_high,
+        "energy_to_target_j": data.energy_to_target_j,
+        "training_energy_j": data.training_energy_j,
+        "testing_s": data.testing_s,
+        "projected_training_s": data.projected_training_s,
+        "synthetic_ms": data.synthetic_ms,
+        "workers_used": data.workers_used,
+        "data_wait_share": data.data_wait_share,
+        "limited_by": data.limited_by,
+        "read_samples_per_s": data.read_samples_per_s,
+        "image_files": data.image_files,
+        "tried_files": data.tried_files,
+        "unreadable_files": data.unreadable_files,
+        "unreadable_names": data.unreadable_names,
+        "folder_passes": data.folder_passes,
     }
 
 
@@ -254,4 +287,7 @@ def of_request(request: "Request") -> Fields:
         "pip": request.pip,
         "images": request.images,
         "surveys": request.surveys,
+        "data": request.data,
+        "image_folder": request.image_folder,
+        "workers": request.workers,
     }

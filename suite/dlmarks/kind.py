@@ -7,13 +7,14 @@ Beside the `TRAITS` in its `__init__.py`, a folder holds one module for each sta
 - `views.py` has `views`, which gives a report's tables and figures of its cells.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 # In the order of a plan and of a report. A name is the `task` that is stored with a case.
-KINDS = ("network", "largest-batch", "transfer", "script")
+KINDS = ("network", "largest-batch", "transfer", "script", "accuracy", "image-folder")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Traits:
     needs_gpu: bool = False
     # What asks for it on the command line, where naming its subject does not.
     flag: str | None = None
+    # Requirements that it needs on top of a stack, by framework.
+    packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dlmarks.catalog.dataset import load_dataset
 from dlmarks.catalog.lookup import shipped, shipped_gpus, shipped_networks, shipped_stacks
 from dlmarks.catalog.published import load_published
 from dlmarks.catalog.study import load_study
@@ -16,6 +17,7 @@ def listing(kind: str) -> Rows:
         "studies": _studies,
         "gpus": _gpus,
         "published": _published,
+        "datasets": _datasets,
     }[kind]()
 
 
@@ -52,6 +54,19 @@ def _networks() -> Rows:
 def _studies() -> Rows:
     studies = map(load_study, shipped("study").values())
     return [{"name": study.name, "title": study.title} for study in studies]
+
+
+def _datasets() -> Rows:
+    return [
+        {
+            "name": dataset.name,
+            "train": dataset.train.samples,
+            "test": dataset.test.samples,
+            "bytes": sum(file.bytes for file in dataset.files),
+            "licence": dataset.licence,
+        }
+        for dataset in map(load_dataset, shipped("data set").values())
+    ]
 
 
 def _published() -> Rows:

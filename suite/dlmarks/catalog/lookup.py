@@ -12,12 +12,13 @@ from dlmarks.catalog.versions import at_least
 from dlmarks.catalog.yaml_file import YamlFile
 from dlmarks.errors import DlmarksError, unknown_name
 
-Kind = Literal["network", "stack", "study", "published table"]
+Kind = Literal["network", "stack", "study", "published table", "data set"]
 _FOLDERS: dict[Kind, str] = {
     "network": "networks",
     "stack": "stacks",
     "study": "studies",
     "published table": "published",
+    "data set": "datasets",
 }
 
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, mo
 from dlmarks.catalog import limits
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, WantedFramework
 from dlmarks.catalog.script import Script
+from dlmarks.catalog.training import TrainingEntry
 from dlmarks.catalog.yaml_file import Count, Name, Schema, YamlFile
 from dlmarks.dimensions import Dimension, Feed, Step
 
@@ -113,6 +114,7 @@ class Study(Schema):
     # The sizes, in bytes, of copies between the host and the GPU.
     transfers: tuple[Annotated[int, Field(gt=0, le=1 << 34)], ...] = ()
     scripts: tuple[Script, ...] = ()
+    trainings: tuple[TrainingEntry, ...] = ()
     timing: Timing = Timing()
     quick: Quick = Quick()
 
@@ -122,8 +124,8 @@ class Study(Schema):
 
     @model_validator(mode="after")
     def _has_work(self) -> "Study":
-        if not (self.workloads or self.transfers or self.scripts):
-            raise ValueError("a study needs `workloads`, `transfers` or `scripts`")
+        if not (self.workloads or self.transfers or self.scripts or self.trainings):
+            raise ValueError("a study needs `workloads`, `trainings`, `transfers` or `scripts`")
         return self
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from dlmarks.catalog.dataset import Dataset
+
 
 class Facts(NamedTuple):
     """What a report needs to turn a time into a rate."""
@@ -33,6 +35,16 @@ class Subject(ABC):
     @property
     def facts(self) -> Facts:
         return Facts()
+
+    @property
+    def runs(self) -> "Subject":
+        """The network that it trains, or else itself."""
+        return self
+
+    @property
+    def dataset(self) -> Dataset | None:
+        """What must be fetched before it can run."""
+        return None
 
     @property
     def own_file(self) -> Path | None:

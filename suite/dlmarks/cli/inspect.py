@@ -11,7 +11,7 @@ from dlmarks.cli.selection import plan_here, selecting_command
 if TYPE_CHECKING:
     from dlmarks.planning.request import Request
 
-_KINDS = ("stacks", "networks", "studies", "gpus", "published")
+_KINDS = ("stacks", "networks", "studies", "gpus", "published", "datasets")
 # A longer one gets a line for each entry.
 _WIDEST_LIST = 60
 
@@ -32,7 +32,7 @@ def plan(request: "Request", output_format: str) -> None:
 @click.argument("kind", type=NearestChoice(*_KINDS), required=False)
 @format_option("table", "json")
 def list_(kind: str | None, output_format: str) -> None:
-    """List the stacks, networks, studies, GPUs and tables."""
+    """List the stacks, networks, studies, GPUs, tables and data sets."""
     from dlmarks.catalog.listing import listing
     from dlmarks.planning.document import text_table
 

@@ -47,6 +47,7 @@ _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
         "metrics",
         "fleet",
         "acceptance",
+        "learning_curves",
     ),
     help="Which table --format csv writes; by default cells.",
 )

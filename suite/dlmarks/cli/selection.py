@@ -144,6 +144,23 @@ _OPTIONS = (
         help="Time each case for this long, and show its burst and its steady rate.",
     ),
     click.Option(
+        ["--data", "data"],
+        metavar="DIR",
+        help="A copy of the study's data sets, packed or unpacked, to use in place of a download.",
+    ),
+    click.Option(
+        ["--image-folder", "image_folder"],
+        metavar="DIR",
+        help="Feed each network from your own images, in a folder for each class.",
+    ),
+    click.Option(
+        ["--workers", "workers"],
+        metavar="N",
+        type=click.IntRange(min=0),
+        multiple=True,
+        help="Workers that load real data; with --image-folder, by default a sweep. *",
+    ),
+    click.Option(
         ["--label", "label"],
         metavar="TEXT",
         help="Names this set-up, so that a report can set it beside another.",

@@ -111,6 +111,8 @@ def submission_of(
         stacks=tuple(map(_absolute, plan.request.stacks)),
         networks=tuple(map(_absolute_network, plan.request.networks)),
         base=plan.request.base and _absolute(plan.request.base),
+        # Its data sets are in DLMARKS_HOME by now, and a node may not see the copy.
+        data=None,
     )
     options = order.options
     manifest = describe_run(

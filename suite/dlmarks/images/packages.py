@@ -57,7 +57,7 @@ def fetch(lock: Lock | LayerLock, stack: str, home: Home, progress: Progress) ->
         return
     size = sum(package.size for package in missing)
     title = f"Fetching {count_of(len(missing), 'package')} for {stack} ({format_bytes(size)})"
-    with progress.task(title, size) as task, _session() as session:
+    with progress.task(title, size) as task, open_session() as session:
         for package in missing:
             task.describe(f"Fetching {package.name} {package.version}")
             if cached_path(package, home).exists():  # another run was quicker
@@ -91,7 +91,7 @@ def place_packages(lock: Lock, home: Home, folder: Path) -> None:
         draft.chmod(0o755)
 
 
-def _session() -> requests.Session:
+def open_session() -> requests.Session:
     session = requests.Session()
     session.verify = str(mirrors.certificate_bundle())
     retry = Retry(total=4, connect=1, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
@@ -107,19 +107,24 @@ def _download_conda(package: Package, folder: Path, session: requests.Session, t
         shutil.copyfile(unquote(urlsplit(url).path), target)
         task.advance(package.size)
         return
+    fix = "check the network or proxy, or set DLMARKS_CONDA_CHANNEL to a conda-forge mirror"
+    download(url, target, session, task, fix)
+
+
+def download(url: str, target: Path, session: requests.Session, task: Task, fix: str) -> None:
     try:
         with session.get(url, stream=True, timeout=(15, 180)) as response:
             if not response.ok:
-                raise requests.HTTPError(f"the channel answered {response.status_code}")
+                raise requests.HTTPError(f"the server answered {response.status_code}")
             with target.open("wb") as file:
                 for chunk in response.iter_content(1 << 20):
                     task.advance(file.write(chunk))
     except requests.RequestException as error:
         unreachable = isinstance(error, requests.ConnectionError | requests.Timeout)
         raise FetchError(
-            f"cannot download {package.file} from {urlsplit(url).hostname}",
+            f"cannot download {target.name} from {urlsplit(url).hostname}",
             cause=f"no connection ({type(error).__name__})" if unreachable else str(error),
-            fix="check the network or proxy, or set DLMARKS_CONDA_CHANNEL to a conda-forge mirror",
+            fix=fix,
         ) from error
 
 

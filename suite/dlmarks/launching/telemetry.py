@@ -51,6 +51,10 @@ def summarise(watch: Watch, timed: Samples) -> Telemetry | None:
     )
 
 
+def joules_between(watch: Watch, start: float, end: float) -> float | None:
+    return _energy(watch.readings, start, end)[0]
+
+
 def _series(readings: Sequence[Reading], name: str) -> Series:
     return [(r.time, value) for r in readings if (value := getattr(r, name)) is not None]
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dlmarks.diagnosis import fault_named
 from dlmarks.errors import DlmarksError
 from dlmarks.launching.gpu_watch import watching
-from dlmarks.launching.telemetry import summarise
+from dlmarks.launching.telemetry import joules_between, summarise
 from dlmarks.launching.worker_process import Answer, Outcome
 from dlmarks.results.records import Samples, Telemetry
 
@@ -38,6 +38,9 @@ def run_watched(work: Work, gpu_uuid: str | None, *, is_whole: bool = True) -> t
     if "step" in answer:
         each = [summarise(one, Samples.model_validate(answer["step"])) for one in (watch, *others)]
         answer |= {"telemetry": each[0] if is_whole and not others else _over_gpus(each, is_whole)}
+        started = (answer["step"].get("window") or [0])[0]
+        for test in answer["learning"]["tests"] if "learning" in answer else ():
+            test["energy_j"] = joules_between(watch, started, started + test["seconds"])
     elif is_lost:
         when = f"while {answer.get('phase', 'running')}" if answer else "before this case started"
         answer |= failure_by_loss(when)

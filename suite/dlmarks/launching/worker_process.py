@@ -18,7 +18,7 @@ from dlmarks.files import json_sha256
 from dlmarks.processes import Exit, Output
 from dlmarks.progress import format_duration
 from dlmarks.results.records import Telemetry, Tuning
-from dlmarks.runtimes.runtime import CACHE_FOLDER, Image, Launch, Runtime
+from dlmarks.runtimes.runtime import CACHE_FOLDER, DATA_FOLDER, Image, Launch, Runtime
 from dlmarks.worker import messages
 from dlmarks.worker.messages import Job
 
@@ -83,6 +83,7 @@ def run_job(
     stop: threading.Event | None = None,
     network: Mapping[str, str] | None = None,
     cache: Path | None = None,
+    data: Path | None = None,
     python: str | None = None,
     environment: Mapping[str, str] | None = None,
     work: Path | None = None,
@@ -91,7 +92,8 @@ def run_job(
 ) -> Outcome:
     """With `network`, its collectives' settings, the job gets the host's network.
 
-    The folder `cache` holds what the framework has compiled in earlier processes.
+    The folder `cache` holds what the framework has compiled in earlier processes, and the
+    job may read the folder `data`.
     """
     collectives = dict(network or {})
     if network is None and job.get("ranks", 1) != 1:
@@ -102,6 +104,8 @@ def run_job(
         cache.mkdir(exist_ok=True)
         seen_as = CACHE_FOLDER if runtime.is_container else str(cache)
         settings = {**settings, "DLMARKS_COMPILE_CACHE": seen_as}
+    if data:
+        settings["DLMARKS_DATA_FOLDER"] = DATA_FOLDER if runtime.is_container else str(data)
     with runtime.home.scratch() as scratch:
         folder_in, folder_out = runtime.inside(scratch, "in"), runtime.inside(scratch, "out")
         command = [
@@ -120,6 +124,7 @@ def run_job(
             stop=stop,
             host_network=network is not None,
             cache=cache,
+            data=data,
         )
         launch = runtime.prepared(launch, image)
         worker.write_zip(scratch / "in" / "worker.zip")

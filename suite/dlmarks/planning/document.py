@@ -92,7 +92,7 @@ def plan_text(plan: Plan) -> str:
     networks = [
         [
             network.name,
-            ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is network)),
+            ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.graph is network)),
             f"{network.parameters:,}",
             f"{network.macs:,}",
         ]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
+from dlmarks.catalog.dataset import Dataset
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.model import Model
 from dlmarks.catalog.paths import RECIPES
@@ -47,7 +48,7 @@ class Case(Dimensions, _Place):
     @property
     def graph(self) -> Network | None:
         """The network that it runs, if it runs one."""
-        return self.network if isinstance(self.network, Network) else None
+        return runs if isinstance(runs := self.network.runs, Network) else None
 
     @property
     def model(self) -> Model | None:
@@ -105,17 +106,22 @@ class Plan:
 
     @property
     def networks(self) -> list[Network]:
-        return [subject for subject in self.subjects if isinstance(subject, Network)]
+        return list({case.graph.name: case.graph for case in self.cases if case.graph}.values())
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return list(dict.fromkeys(s.dataset for s in self.subjects if s.dataset))
 
     @property
     def models(self) -> list[Model]:
         return [subject for subject in self.subjects if isinstance(subject, Model)]
 
     def requirements_of(self, case: Case) -> tuple[str, ...]:
-        """What it needs on top of its stack: the user's packages, and its subject's."""
+        """What it needs on top of its stack: the user's packages, its subject's and its kind's."""
         if not case.stack.takes_packages:
             return ()
         own = case.network.packages(case.stack.framework)
+        own += case.traits.packages.get(case.stack.framework, ())
         return tuple(sorted({*self.request.pip, *own}))
 
     def processes_of(self, case: Case) -> int:
@@ -167,6 +173,8 @@ class Plan:
             words += ["--ranks", str(case.ranks)] if case.ranks > 1 or is_swept else []
             words += ["--nodes", str(case.nodes)] if case.nodes > 1 else []
         words += [case.traits.flag] if case.traits.flag else []
+        words += [f"--image-folder={request.image_folder}"] if request.image_folder else []
+        words += [] if case.loader_workers is None else ["--workers", str(case.loader_workers)]
         words += ["--threads", str(case.threads)] if case.threads else ["--no-cpu-baseline"]
         words += [f"--label={request.label}"] if request.label else []
         words += ["--sustain", f"{request.sustain_s:g}"] if request.sustain_s else []

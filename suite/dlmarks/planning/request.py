@@ -58,6 +58,11 @@ class Request:
     target_percent: float | None = None
     budget_minutes: float | None = None
     trust_remote_code: bool = False
+    # A folder with copies of data sets, and one with the user's own images.
+    data: str | None = None
+    image_folder: str | None = None
+    # Those that load real data. Left empty, the kind of measurement decides.
+    workers: tuple[int, ...] = ()
 
     def checked(self) -> "Request":
         """The same request with its names in their one spelling, or the reason it is wrong."""
@@ -128,6 +133,8 @@ class Request:
             frameworks=tuple(dict.fromkeys(str(Wanted.parse(f)) for f in self.frameworks)),
             images=tuple(dict.fromkeys(image_reference(name, Path()) for name in self.images)),
             pip=read_requirements(self.pip, Path()),
+            data=_folder("--data", self.data),
+            image_folder=_folder("--image-folder", self.image_folder),
             sweeps={
                 each.name: _known(each.name, given, each.choices) if each.choices else given
                 for each in SWEPT
@@ -141,12 +148,22 @@ class Request:
             "repeats": ([self.repeats or 1], limits.MOST_REPEATS),
             "batch": (self.batches, limits.LARGEST_BATCH),
             "threads": (self.threads, limits.MOST_THREADS),
+            "workers": (self.workers, limits.MOST_THREADS),
             "ranks": (self.ranks, limits.MOST_RANKS),
             "nodes": ([self.nodes], limits.MOST_RANKS),
         }
         for option, (values, most) in counts.items():
             if max(values, default=0) > most:
                 raise DlmarksError(f"--{option} can be at most {most:,}, not {max(values):,}")
+
+
+def _folder(option: str, name: str | None) -> str | None:
+    if name is None:
+        return None
+    path = Path(name).expanduser().resolve()
+    if not (name and path.is_dir()):
+        raise DlmarksError(f"{option} needs a folder, and '{name}' is none")
+    return str(path)
 
 
 def _require_versions(kind: str, versions: Iterable[str], example: str) -> None:

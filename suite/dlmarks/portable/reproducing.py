@@ -51,6 +51,7 @@ def recorded_plan(
         pip=tuple(method.get("pip", ())),
         label=first.label,
         sustain_s=method.get("sustain_s"),
+        image_folder=method.get("image_folder"),
     ).checked()
     study = load_study(inputs / "study.yaml").model_copy(update={"name": manifest.study})
     budgets = {name: method[name] for name in ("warmup_s", "step_s", "forward_s")}

@@ -143,9 +143,11 @@ class SifFiles(Apptainer):
 def options_of(request: Request) -> list[str]:
     """The options for what is measured and how. The device is that of the machine that runs it."""
     swept = {"batch": request.batches, "threads": request.threads, "ranks": request.ranks}
+    swept |= {"workers": request.workers}
     listed: dict[str, Sequence[object]] = {**swept, **request.sweeps, "pip": request.pip}
     single = {
         "label": request.label,
+        "image-folder": request.image_folder,
         "repeats": request.repeats,
         "sustain": request.sustain_s,
         "target": request.target_percent,

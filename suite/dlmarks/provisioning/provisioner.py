@@ -147,7 +147,12 @@ class Provisioner:
                 words += ["--network", str(network.path)]
         words += [f"--image={reference}" for reference in request.images]
         words += [f"--pip={requirement}" for requirement in request.pip]
-        if needy := [s for s in plan.subjects if any(s.packages(k.framework) for k in plan.stacks)]:
+        words += [f"--image-folder={request.image_folder}"] if request.image_folder else []
+        if needy := [
+            s
+            for s in plan.subjects
+            if s.dataset or any(s.packages(k.framework) for k in plan.stacks)
+        ]:
             words += ["--study", name_or_path(plan.study_path)]
             words += [f"--network={subject.own_file or subject.name}" for subject in needy]
         for model in plan.models:

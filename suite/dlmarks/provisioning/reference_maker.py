@@ -16,14 +16,19 @@ from dlmarks.launching.worker_process import Worker, run_job
 from dlmarks.planning.devices import cpu_device
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.stack_choice import choose_stack
+from dlmarks.provisioning.datasets import ensure_datasets, stored_files
 from dlmarks.provisioning.hub import ensure_configuration
 from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.provisioning.references import Reference, cache_path, find_reference
 from dlmarks.worker.messages import NetworkJob
 
 
-def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[str, Reference]:
+def ensure_references(
+    plan: Plan, store: ImageStore, machine: Machine, *, lenient: bool = False
+) -> dict[str, Reference]:
+    """Also fetches what cases read. With `lenient`, a lost data set fails only its own cases."""
     home = store.runtime.home
+    ensure_datasets(plan, home, store.runtime.progress, lenient=lenient)
     for model in plan.models:
         with suppress(DlmarksError):  # its own cases fail, and say why
             ensure_configuration(model, store.runtime.progress)
@@ -42,6 +47,8 @@ def cached_inputs(plan: Plan, home: Home) -> Iterator[Path]:
     yield from (path for n in plan.networks if (path := cache_path(n, home)).exists())
     for model in (model for model in plan.models if model.is_from_hub):
         yield from model.sources.values()
+    for dataset in plan.datasets:
+        yield from stored_files(dataset, home)
 
 
 def compute_reference(

@@ -232,6 +232,67 @@ class Metric(Stored):
     better: Literal["higher", "lower"] | None = None
 
 
+class Feeding(Stored):
+    """How a loader of real data kept up. `worker/messages.py` explains each field."""
+
+    workers: int
+    steps: pydantic.PositiveInt
+    seconds: pydantic.PositiveFloat
+    waited_s: float
+    runs_ahead: bool
+    shares_cores: bool
+    synthetic: Samples
+    reading_s: float
+
+
+class HeldOutTest(Stored):
+    step: int
+    epoch: float
+    # These count from when the data was first touched, to the end of this test.
+    seconds: pydantic.PositiveFloat
+    energy_j: float | None = None
+    # None where the loss was not finite, and where the data has no such measure.
+    loss: float | None
+    accuracy: float | None = None
+    perplexity: float | None = None
+
+
+class Learning(Stored):
+    """A training on real data, with one seed."""
+
+    dataset: str
+    seed: int
+    # One of `accuracy` and `perplexity` is a number.
+    target: dict[str, float | None]
+    tests: Annotated[list[HeldOutTest], pydantic.Field(min_length=1)]
+
+    @property
+    def first_on_target(self) -> HeldOutTest | None:
+        if most := self.target.get("perplexity"):
+            return next((t for t in self.tests if t.perplexity and t.perplexity <= most), None)
+        least = self.target.get("accuracy") or 1
+        return next((t for t in self.tests if t.accuracy and t.accuracy >= least), None)
+
+    @property
+    def summary(self) -> str:
+        last, first = self.tests[-1], self.first_on_target
+        end = f"perplexity {last.perplexity:.1f}" if last.perplexity else "diverged"
+        end = end if last.accuracy is None else f"accuracy {last.accuracy:.2%}"
+        return f"{end}, on target after {first.seconds:.1f} s" if first else f"{end}, target missed"
+
+
+class ImageFiles(Stored):
+    """What was found in the user's own folder."""
+
+    count: int
+    # Those that were decoded, or that failed to be.
+    tried: int
+    # Why, by their paths in the folder.
+    unreadable: dict[str, str]
+    # How often the loader went through them all. After once, they come from memory.
+    passes: float
+
+
 class Record(Stored):
     """One attempt at one process of one case."""
 
@@ -274,6 +335,10 @@ class Record(Stored):
     telemetry: Telemetry | None = None
     # Results other than times, such as what a script printed.
     metrics: list[Metric] = []
+    # Of real data.
+    feeding: Feeding | None = None
+    learning: Learning | None = None
+    image_files: ImageFiles | None = None
     # The batch that a search ended at, and that the samples are of.
     found_batch: int | None = None
     # The share of the process's wall time for which a hypervisor withheld its CPUs.

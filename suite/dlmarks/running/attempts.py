@@ -30,6 +30,8 @@ class Inherited:
     # Where its framework keeps what it has compiled.
     cache: Path | None = None
     records: tuple[Record, ...] = ()
+    # The next one's own number.
+    process: int = 1
 
 
 class Measuring(Protocol):
@@ -86,14 +88,19 @@ class Attempts:
         return measuring.measure(self, case, timeout_s, inherited)
 
     def in_worker(
-        self, case: Case, job: FrameworkJob, timeout_s: float, cache: Path | None = None
+        self,
+        case: Case,
+        job: FrameworkJob,
+        timeout_s: float,
+        cache: Path | None = None,
+        data: Path | None = None,
     ) -> Outcome:
         runtime, image = self.provision.store.runtime, self.provision.image_of(case)
         if case.nodes > 1:
             work = partial(run_on_nodes, runtime, image, self.worker, job, case, timeout_s)
             return self.watched(case, work)
         start = partial(run_job, runtime, image, self.worker, job, timeout_s=timeout_s, cache=cache)
-        return self.watched(case, lambda stop: start(gpu_uuid=case.gpu_uuids, stop=stop))
+        return self.watched(case, lambda stop: start(gpu_uuid=case.gpu_uuids, stop=stop, data=data))
 
     def watched(self, case: Case, work: Work) -> Outcome:
         if case.device in self.lost:

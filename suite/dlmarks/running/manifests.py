@@ -60,6 +60,7 @@ def describe_run(
             "python": python,
             "pip": list(plan.request.pip),
             "sustain_s": plan.request.sustain_s,
+            "image_folder": plan.request.image_folder,
         },
         worker_hash=worker_hash,
         unit=unit,

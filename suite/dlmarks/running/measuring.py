@@ -26,6 +26,8 @@ from dlmarks.worker.messages import Json
 _GUESSED_START_S = 8
 _GUESSED_MACS_PER_THREAD_S = 3e10
 _FORWARD_PASSES_IN_A_SLOW_CASE = 12
+# For a whole training on real data, whose small networks fall well short of any peak.
+_GUESSED_GPU_MACS_S, _GUESSED_LAUNCHES_S, _TRAINING_PASSES = 2e12, 0.01, 6
 # After so many repeats in a row that were disturbed too, the other load is taken to be lasting.
 _VAIN_REPEATS = 2
 # What only a case's first process finds, and a repeat of it would not find again.
@@ -159,7 +161,8 @@ class Measurer:
         stolen_before = stolen_seconds(cpus)
         key = self._key(case)
         earlier = tuple(self.folder.history(key).latest.values())
-        outcome = self.attempts.make(case, timeout_s, Inherited(self.caches / key.id, earlier))
+        inherited = Inherited(self.caches / key.id, earlier, process)
+        outcome = self.attempts.make(case, timeout_s, inherited)
         answer, wall_s = outcome.answer, time.monotonic() - clock
         if answer["status"] == "timeout" and timeout_s < self.timeout_s:
             return None
@@ -219,6 +222,10 @@ def guessed_seconds(case: Case, timing: Timing) -> float:
     budget = timing.warmup_s + timing.step_s + timing.forward_s
     if case.traits.needs_gpu and not case.device.is_gpu:
         return 0
+    if case.graph and case.network.dataset:
+        rate = case.threads * _GUESSED_MACS_PER_THREAD_S if case.threads else _GUESSED_GPU_MACS_S
+        step_s = _GUESSED_LAUNCHES_S + _TRAINING_PASSES * case.graph.macs * case.batch / rate
+        return _GUESSED_START_S + budget + step_s * (case.training_steps or 0)
     if not case.threads or not case.graph:
         return _GUESSED_START_S + budget
     macs = _FORWARD_PASSES_IN_A_SLOW_CASE * case.graph.macs * case.batch
@@ -234,6 +241,8 @@ def _busy_cores(record: Record) -> float:
 def _summary(record: Record) -> str:
     if record.found_batch:
         return f"batch {record.found_batch} fits"
+    if record.learning and record.status in TIMED:
+        return f"{record.learning.summary}, {record.status}"
     if record.step:
         chosen = record.tuning.chosen if record.tuning else None
         how = f" in {chosen.precision}, {chosen.mode}" if chosen else ""

@@ -69,7 +69,7 @@ class Suite:
             self.options.vet(self._manifest(plan, plan.request.runtime))
         provision = self._provide(plan)
         plan = provision.plan
-        references = ensure_references(plan, provision.store, self.machine)
+        references = ensure_references(plan, provision.store, self.machine, lenient=True)
         folder = RunFolder(self.options.out or new_folder(plan))
         if not provision.store.runtime.is_container and any(s.retired for s in plan.stacks):
             self.progress.notice(

@@ -30,6 +30,7 @@ HOME_FOLDER = "/dlmarks/home"
 WORK_FOLDER = "/work"
 # Within a mount of ours, so that no image needs a mount point for it.
 CACHE_FOLDER = "/tmp/compile-cache"
+DATA_FOLDER = "/tmp/data"
 _PTX_CACHE_FOLDER = "/tmp/ptx-cache"
 _LAYER_FOLDER = "/tmp/added-packages"
 # The driver's own limit is too small for TensorFlow's kernels, and this is the most it allows.
@@ -105,6 +106,8 @@ class Launch:
     ptx_cache: Path | None = None
     # The folder of the image's added packages.
     layer: Path | None = None
+    # A data set, or the user's own images.
+    data: Path | None = None
 
     @property
     def gpu_uuids(self) -> list[str]:
@@ -119,7 +122,8 @@ class Launch:
     def _within_tmp(self) -> list[Mount]:
         caches = {CACHE_FOLDER: self.cache, _PTX_CACHE_FOLDER: self.ptx_cache}
         mounts = [Mount(source, target, True) for target, source in caches.items() if source]
-        return mounts + ([Mount(self.layer, _LAYER_FOLDER, writable=False)] if self.layer else [])
+        inputs = {_LAYER_FOLDER: self.layer, DATA_FOLDER: self.data}
+        return mounts + [Mount(path, target, False) for target, path in inputs.items() if path]
 
     def mounts(self) -> list[Mount]:
         return [

@@ -221,7 +221,10 @@ def adapter_module(job: FrameworkJob, part: str, lack: str) -> Any:
 
 
 def create_adapter(job: NetworkJob) -> Adapter:
-    if "model" in job:
+    if "loader" in job:
+        module = adapter_module(job, "fed", "has no input pipeline")
+        kind = module.MODEL_ADAPTER if "model" in job else module.ADAPTER
+    elif "model" in job:
         module = adapter_module(job, "model", "runs no models")
         kind = module.PARALLEL_ADAPTER if job["ranks"] > 1 else module.ADAPTER
     elif job["ranks"] > 1:

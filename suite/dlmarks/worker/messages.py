@@ -157,6 +157,32 @@ class Metric(_Direction):
     unit: Optional[str]
 
 
+class Feeding(TypedDict):
+    """How a loader of real data kept up with the steps."""
+
+    workers: int
+    steps: int
+    # Of those steps, and the part of it for which the loader kept them waiting.
+    seconds: float
+    waited_s: float
+    # Whether the device may still have had work queued meanwhile.
+    runs_ahead: bool
+    # Whether the workers ran on the very cores that took the steps.
+    shares_cores: bool
+    # The same step on a synthetic batch.
+    synthetic: Samples
+    # How long reading those steps' samples takes, with no decoding.
+    reading_s: float
+
+
+class Learning(TypedDict):
+    dataset: str
+    seed: int
+    target: Json
+    # `results.records.HeldOutTest` has their keys.
+    tests: List[Json]
+
+
 class Answer(TypedDict, total=False):
     """It grows as the job proceeds, so that of a dead worker lacks the later keys."""
 
@@ -183,6 +209,9 @@ class Answer(TypedDict, total=False):
     forward: Samples
     local_step: Samples
     metrics: List[Metric]
+    feeding: Feeding
+    learning: Learning
+    image_files: Json
     ceilings: Optional[Json]
     peak_memory: int
     device_memory: Optional[int]

@@ -33,4 +33,6 @@ def _is_wanted(maker: CaseMaker, device: Device) -> bool:
         return request.largest_batch
     # Where it ends by filling the host's memory, it must be asked for.
     by_study = maker.study.largest_batch and device.is_gpu and not device.shares_host_memory
-    return by_study and not (maker.quick or request.batches or request.tuned)
+    return by_study and not (
+        maker.quick or request.batches or request.tuned or request.image_folder
+    )

@@ -1,6 +1,7 @@
 """One process of a network: verified and timed, perhaps after a search for its settings."""
 
 from pathlib import Path
+from typing import cast
 
 from dlmarks.catalog.study import Timing
 from dlmarks.kinds.network.data_parallel import obstacle_to
@@ -12,7 +13,7 @@ from dlmarks.planning.plan import Case
 from dlmarks.planning.settings import TUNED
 from dlmarks.results.records import TIMED, Tuning
 from dlmarks.running.attempts import Attempts, Inherited, Series, ceilings_group
-from dlmarks.worker.messages import Json, drop_times
+from dlmarks.worker.messages import Json, MeasuringJob, drop_times
 
 # A trial of settings has this share of a process's time, and times no inference.
 _SHARE_FOR_A_TRIAL = 0.5
@@ -67,8 +68,11 @@ def verify_and_time(
     cache: Path | None = None,
     *,
     ceilings: bool = False,
+    task: Json | None = None,
+    data: Path | None = None,
 ) -> Outcome:
-    reference = attempts.references.get(case.network.name)
+    """With `task`, the keys of another task that also begins by verifying, and may read `data`."""
+    reference = attempts.references.get(case.network.runs.name)
     if reason := obstacle_to(case, reference):
         return unsupported(reason)
     if reference:
@@ -79,7 +83,7 @@ def verify_and_time(
         job = made
     job["ceilings"], job["time_mismatches"] = ceilings, attempts.time_mismatches
     had_cache = bool(cache and cache.is_dir() and any(cache.iterdir()))
-    outcome = attempts.in_worker(case, job, timeout_s, cache)
+    outcome = attempts.in_worker(case, job | cast(MeasuringJob, task or {}), timeout_s, cache, data)
     if case.mode == "compiled":
         outcome.answer["had_cache"] = had_cache
     if reference and (errors := outcome.answer.get("verification")):

@@ -18,5 +18,7 @@ def subjects(study: Study, folder: Path, quick: bool) -> list[Subject]:
 
 
 def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
+    if maker.request.image_folder:  # whose cases time the synthetic step too
+        return iter(())
     layouts = layouts_for(device, maker.request, maker.study, maker.gpus)
     return maker.swept(device, maker.stacks_for_study(choice), layouts)

@@ -15,6 +15,7 @@ from dlmarks.report.analysis.ceilings import share_ceilings
 from dlmarks.report.analysis.fleet import Fleet, fleets_of
 from dlmarks.report.analysis.grids import Grid, grids_of
 from dlmarks.report.analysis.namesakes import with_one_name_each
+from dlmarks.report.analysis.real_data import real_data_warnings
 from dlmarks.report.cells.cell import Cell, Source, Workload
 from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.report.sources.hints import NO_HINTS, Hints
@@ -130,7 +131,7 @@ def source_warnings(source: Source) -> list[str]:
             f"A hypervisor withheld up to {max(steal):.0%} of the CPU time in "
             f"{count_of(len(steal), 'cell')}, so those times are too long."
         )
-    return [*warnings, *_flag_warnings(source.cells)]
+    return [*warnings, *_flag_warnings(source.cells), *real_data_warnings(source.cells)]
 
 
 def _flag_warnings(cells: Sequence[Cell]) -> Iterator[str]:

@@ -13,7 +13,15 @@ from dlmarks.dimensions import Dimensions, work_of
 from dlmarks.estimates import Estimate
 from dlmarks.report.cells.conditions import NO_READINGS, Readings
 from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
-from dlmarks.results.records import FORWARD_PASSES, CaseKey, Manifest, Status, ends_in_loaded
+from dlmarks.report.cells.real_data import NO_REAL_DATA, RealData
+from dlmarks.results.records import (
+    FORWARD_PASSES,
+    CaseKey,
+    Learning,
+    Manifest,
+    Status,
+    ends_in_loaded,
+)
 
 _STEAL_LIMIT = 0.05
 _UNTELLING = re.compile(r"nvidia|geforce|tesla|[\s_-]|\.$")
@@ -154,6 +162,9 @@ class Cell:
     timeline: tuple[tuple[float, float], ...] = field(default=(), compare=False)
     # What its stored readings show to be wrong with the GPU. A table has no such readings.
     gpu_faults: tuple[str, ...] = field(default=(), compare=False)
+    real_data: RealData = NO_REAL_DATA
+    # One for each seed of a training on real data. A table has none.
+    learnings: tuple[Learning, ...] = field(default=(), compare=False)
 
     @property
     def definition(self) -> Definition:

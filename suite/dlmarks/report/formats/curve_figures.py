@@ -72,14 +72,14 @@ def _draw_panel(
     positions = sorted({x for line in lines for x, _ in line.points})
     if chart.years:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    elif len(positions) <= 8:
+    elif len(positions) <= 8 and not chart.zoomed:
         axes.set_xticks(positions)
     if chart.log_y:
         axes.set_yscale("log")
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
         axes.yaxis.set_minor_formatter(NullFormatter())
-    else:
+    elif not chart.zoomed:
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.xaxis.set_major_formatter("{x:.0f}" if chart.years else "{x:,.10g}")
     axes.yaxis.set_major_formatter("{x:,.10g}")

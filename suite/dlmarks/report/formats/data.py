@@ -147,6 +147,7 @@ def _cells(report: Report) -> Iterator[Fields]:
             "forward_pilot_ms": _pilot(cell.forward_ms),
             "lag": lag.factor if lag else None,
             "lag_cause": lag.cause if lag else None,
+            **json_keys.of_real_data(cell.real_data),
         }
 
 
@@ -261,6 +262,23 @@ def _metrics(report: Report) -> Iterator[Fields]:
             }
 
 
+def _learning_curves(report: Report) -> Iterator[Fields]:
+    for cell in report.cells:
+        for learning in cell.learnings:
+            for test in learning.tests:
+                yield {
+                    **json_keys.of_cell_key(cell),
+                    "seed": learning.seed,
+                    "steps": test.step,
+                    "epochs": test.epoch,
+                    "seconds": test.seconds,
+                    "joules": test.energy_j,
+                    "loss": test.loss,
+                    "accuracy": test.accuracy,
+                    "perplexity": test.perplexity,
+                }
+
+
 def _fleet(report: Report) -> Iterator[Fields]:
     for fleet in report.fleets:
         for rank, standing in enumerate(reversed(fleet.standings), start=1):
@@ -298,4 +316,5 @@ DATA_TABLES: dict[str, Callable[[Report], Iterator[Fields]]] = {
     "metrics": _metrics,
     "fleet": _fleet,
     "acceptance": _acceptance,
+    "learning_curves": _learning_curves,
 }

@@ -9,6 +9,7 @@ from dlmarks.catalog.lookup import shipped_networks
 from dlmarks.report.cells.cell import Setting, Software
 from dlmarks.report.cells.conditions import Readings
 from dlmarks.report.cells.extras import Extras
+from dlmarks.report.cells.real_data import RealData
 from dlmarks.report.sources.delimited import Delimited
 from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.words import OUT_OF_MEMORY, PRECISIONS, STEPS, squeezed, unit_in_heading
@@ -32,7 +33,7 @@ _FIELDS = (
 )
 # Another table may have columns of these names that mean something else.
 _ONLY_IN_EXPORTS = (
-    *(field.name for field in (*fields(Readings), *fields(Extras))),
+    *(field.name for field in (*fields(Readings), *fields(Extras), *fields(RealData))),
     *(
         "task",
         "card",

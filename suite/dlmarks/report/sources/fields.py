@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 from dlmarks.errors import suggestion
 from dlmarks.report.cells.conditions import FLAGS, Readings
 from dlmarks.report.cells.extras import Extras
+from dlmarks.report.cells.real_data import RealData
 from dlmarks.report.sources.numerals import plain_number
 
 Fields = dict[str, str]
@@ -28,7 +29,7 @@ _PARSERS: dict[type, Callable[[str], Any]] = {
 }
 _GROUPS = {
     name: (kind, {field.name: _PARSERS[get_args(field.type)[0]] for field in fields(kind)})
-    for name, kind in (("readings", Readings), ("extras", Extras))
+    for name, kind in (("readings", Readings), ("extras", Extras), ("real_data", RealData))
 }
 
 

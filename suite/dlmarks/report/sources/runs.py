@@ -26,6 +26,12 @@ from dlmarks.report.cells.extras import (
     settings_of,
     timeline_of,
 )
+from dlmarks.report.cells.real_data import (
+    learning_metrics,
+    learnings_of,
+    real_data_of,
+    whole_seconds,
+)
 from dlmarks.report.sources.identity import identify_networks
 from dlmarks.results.records import (
     TIMED,
@@ -129,6 +135,8 @@ def _cell(
         reference=next((check.reference or "dlmarks" for check in checks), None),
         **settings_of(timed),
     )
+    if learnings := learnings_of(timed):
+        extras = replace(extras, measured_training_s=whole_seconds(learnings))
     flags = flags_of(timed) | fall_from_burst(extras.burst_ms, extras.steady_ms)
     return Cell(
         setting=_setting(key, manifest, str(folder.path)),
@@ -156,7 +164,9 @@ def _cell(
         cause=decisive.cause,
         fix=decisive.fix,
         extras=extras,
-        metrics=metrics_of(timed),
+        metrics=metrics_of(timed) + learning_metrics(learnings),
+        real_data=real_data_of(timed, manifest.method.get("image_folder")),
+        learnings=learnings,
         timeline=timeline_of(samples[0]) if is_sustained and samples else (),
     )
 

@@ -281,7 +281,8 @@ class _TableReader:
                 if name in values:
                     values[name] = known.get(words.squeezed(values[name]), values[name])
             for name in ({"cores", "node_cores", *NAMES} - _IN_WORDS) & set(values):
-                values[name] = parsed(given, name, whole_number)
+                is_none = (name, given[name]) == ("loader_workers", "0")
+                values[name] = 0 if is_none else parsed(given, name, whole_number)
             known_task(values.get("task", Setting.task))
             if "host" in values and not self._is_export:
                 values["host"] = values["host"].lower()

@@ -32,6 +32,8 @@ class Curves:
     doubling_x: bool = False
     log_y: bool = False
     years: bool = False
+    # For measured positions, and values whose differences would be lost on an axis from zero.
+    zoomed: bool = False
 
     @property
     def description(self) -> str:

@@ -13,6 +13,7 @@ from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.laggards import LAG_LIMIT
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.analysis.ranking import fastest_first, over_strongest_baselines
+from dlmarks.report.analysis.real_data import real_data_answer
 from dlmarks.report.cells.cell import Cell, Source
 from dlmarks.report.views.fleet_findings import fleet_answer
 from dlmarks.report.views.numbers import span_text
@@ -42,6 +43,8 @@ def answer(report: Report) -> list[str]:
 def _speed_answer(report: Report) -> list[str]:
     """It is about the user's own results, if there are any."""
     timed = [grid for grid in report.grids if grid.counted]
+    if not timed and (sentences := real_data_answer(report.cells, report.titles)):
+        return sentences
     if not timed:
         others = [cell for grid in report.other_grids for cell in grid.cells if cell.ms]
         names = ", ".join(dict.fromkeys(report.titles[cell.workload.network] for cell in others))
@@ -169,6 +172,8 @@ def trust(report: Report) -> list[str]:
         sentences.append(f"The widest 95% interval of a cell is ±{widest}%{others}.")
     elif factors:
         sentences.append("No cell has an interval, so small differences may be noise.")
+    if any(cell.setting.quick and cell.real_data.seeds_on_target is not None for cell in cells):
+        sentences.append("A quick training is one short epoch, with a lower target.")
     if any(grid.setting.quick for grid in report.grids):
         sentences.append(
             "A quick run uses a tiny batch. It shows that all works, and is not for publishing."

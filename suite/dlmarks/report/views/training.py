@@ -28,7 +28,7 @@ def _unit(cell: Cell) -> str:
     return "words/s" if cell.extras.tokens else "examples/s"
 
 
-def _duration(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     return f"{significant(seconds)} s" if seconds < 600 else format_duration(seconds)
 
 
@@ -50,7 +50,7 @@ def _whole_training(report: Report) -> Iterator[Part]:
             *map(Entry, (grid.name, heading, grid.rows[cell.software])),
             Entry(with_margin(_rate(cell, ms), f" {_unit(cell)}"), marks=flag_marks(table, [cell])),
             Entry(f"{cell.extras.training_steps:,}"),
-            Entry(_duration(seconds), marks=table.mark(*projected)),
+            Entry(duration_text(seconds), marks=table.mark(*projected)),
             NOTHING if found.utilisation is None else Entry(f"{found.utilisation:.0%}"),
             Entry(significant(memory / 1e9, 2)) if memory else NOTHING,
         ]

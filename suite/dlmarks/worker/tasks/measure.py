@@ -19,6 +19,8 @@ from ..timing import Timer
 from ..verification import Verification
 
 AnyVerification = Union[Verification, ModelVerification]
+# Where real data follows, --sustain is meant for that.
+_LONGEST_SYNTHETIC_S = 4.0
 
 
 def run(job: MeasuringJob, channel: Channel) -> None:
@@ -33,7 +35,13 @@ def run(job: MeasuringJob, channel: Channel) -> None:
             traceback.print_exc()
 
 
-def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
+def measure_case(
+    adapter: Adapter,
+    job: MeasuringJob,
+    channel: Channel,
+    keep: Optional[Callable[[Answer], None]] = None,
+) -> None:
+    """With `keep`, that gets the times and the status in the channel's place."""
     if job["parameters"] not in (None, adapter.parameter_count()):
         raise CaseError(
             f"the framework counts {adapter.parameter_count()} parameters, not {job['parameters']}"
@@ -67,12 +75,24 @@ def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
     result["device_memory_method"] = adapter.memory_method if memory else None
     reason = complaint or verification.doubt()
     result["status"], result["reason"] = "unverified" if reason else "verified", reason
-    channel.send(**result)
+    if keep:
+        keep(result)
+    else:
+        channel.send(**result)
 
 
 def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Optional[str]:
     """Leaves the adapter with the seeded weights, ready to be timed."""
     return _verify(_verification_of(adapter, job, channel), adapter, job, channel)
+
+
+def time_synthetic_step(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Optional[Answer]:
+    """For a task that goes on from there: the results, not yet sent. None after a mismatch."""
+    held: Answer = {}
+    timing = job["timing"].copy()
+    timing.update({"step_s": min(timing["step_s"], _LONGEST_SYNTHETIC_S), "forward_s": 0})
+    measure_case(adapter, {**job, "timing": timing}, channel, held.update)
+    return held or None
 
 
 def _verification_of(adapter: Adapter, job: MeasuringJob, channel: Channel) -> AnyVerification:

@@ -28,6 +28,10 @@ class Optimiser:
         for name, gradient in zip(gradients, values):
             apply(self._weights[name], [slot.handle for slot in self._slots[name]], gradient)
 
+    def reset(self) -> None:
+        for variable in (self._steps, *(slot for own in self._slots.values() for slot in own)):
+            variable.assign(tf.zeros_like(variable))
+
     def _other(self, rate: Any) -> Any:
         settings = self._settings
 
