@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from build_times import builds
 from command_costs import CommandBench
+from epoch_ratios import EpochBench
 from health_rates import HealthBench
 from step_ratios import StepBench
 from tabulate import tabulate
@@ -30,6 +31,7 @@ PARTS = (
     "quick",
     "memory",
     "accept",
+    "epoch",
 )
 
 
@@ -75,6 +77,7 @@ def main(
         "quick": commands.quick,
         "memory": commands.memory,
         "accept": HealthBench(request, machine, steps.home, steps.progress, rounds).loads,
+        "epoch": EpochBench(request, machine, steps.home, steps.progress, rounds).epoch,
     }
     for part in parts or PARTS:
         for row in measures[part]():

@@ -13,6 +13,7 @@ from dlmarks.dimensions import SWEPT
 from dlmarks.planning.request import Request
 from dlmarks.report.cells.conditions import Readings
 from dlmarks.report.cells.extras import Extras
+from dlmarks.report.cells.real_data import RealData
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,7 @@ from dlmarks.report.cells.extras import Extras
         (Setting, json_keys.of_setting),
         (Readings, json_keys.of_readings),
         (Extras, json_keys.of_extras),
+        (RealData, json_keys.of_real_data),
     ],
 )
 def test_each_field_of_what_is_read_back_has_one_key(kind, write):
