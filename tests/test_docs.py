@@ -21,6 +21,12 @@ def test_the_example_network_and_study_plan(cli, tmp_path):
     assert found == {("alexnet", 32), ("alexnet", 128), ("small", 64)}
 
 
+def test_the_example_training_plans(cli, tmp_path):
+    text = (PROJECT / "docs/accuracy.md").read_text()
+    (tmp_path / "mine.yaml").write_text(re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)[0])
+    assert "Trainings on real data: fashion-mnist" in cli("plan", "--study", "mine.yaml").out
+
+
 def test_the_example_limits_are_read_and_every_limit_is_documented(tmp_path):
     text = (PROJECT / "docs/acceptance.md").read_text()
     (tmp_path / "site.yaml").write_text(re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)[0])

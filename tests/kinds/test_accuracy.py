@@ -72,6 +72,7 @@ def test_a_folder_feeds_networks_and_models_with_a_sweep_over_workers(folder):
         ("--workers 2", "synthetic data has none"),
         ("--image-folder photos/cats", "the folder above the classes' folders"),
         ("--study accuracy --image-folder photos", "times no network"),
+        ("--study accuracy --sustain 60", "drop --sustain"),
         ("--study accuracy --step forward", "drop --step"),
         ("--study accuracy --batch 70000", "too small for one batch"),
     ],

@@ -157,7 +157,7 @@ def test_copies_on_a_cpu_are_unsupported_with_the_reason(folder):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("title: nothing", "needs `workloads`, `transfers` or `scripts`"),
+        ("title: nothing", "needs `workloads`, `trainings`, `transfers` or `scripts`"),
         ("transfers: [4]\nstep: [forward, backward]", "s.yaml:2: step: unknown value 'backward'"),
         ("transfers: [4]\nthreads: [1, most]", "s.yaml:2: threads: 'most' is neither"),
         ("transfers: [4]\nthreads: [0]", "'0' is neither"),

@@ -128,7 +128,7 @@ def test_a_folder_feeds_a_zoos_model_and_a_keras_model(folder):
 def test_a_bundle_trains_with_no_network_and_no_other_copy_of_the_data(
     apptainer, folder, namespaces
 ):
-    selection = ("--gpu", "cpu", *FASHION[:4], "--framework", "jax", "--quick")
+    selection = ("--gpu=cpu", "--runtime=apptainer", *FASHION[:4], "--framework=jax", "--quick")
     dlmarks("bundle", *selection, "--out", folder / "x.bundle")
     hide = f'mount -t tmpfs none {small_data.FASHION} && exec "$@"'
     command = ["sh", folder / "x.bundle", folder / "x", "run", *selection, "--out", folder / "run"]

@@ -173,8 +173,9 @@ class Plan:
             words += ["--ranks", str(case.ranks)] if case.ranks > 1 or is_swept else []
             words += ["--nodes", str(case.nodes)] if case.nodes > 1 else []
         words += [case.traits.flag] if case.traits.flag else []
-        words += [f"--image-folder={request.image_folder}"] if request.image_folder else []
-        words += [] if case.loader_workers is None else ["--workers", str(case.loader_workers)]
+        if case.loader_workers is not None:
+            words += [] if subject.dataset else [f"--image-folder={request.image_folder}"]
+            words += ["--workers", str(case.loader_workers)]
         words += ["--threads", str(case.threads)] if case.threads else ["--no-cpu-baseline"]
         words += [f"--label={request.label}"] if request.label else []
         words += ["--sustain", f"{request.sustain_s:g}"] if request.sustain_s else []

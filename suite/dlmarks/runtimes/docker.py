@@ -83,7 +83,7 @@ def container_options(image: Image, launch: Launch, *, rootless: bool) -> dict[s
         "device_requests": [_gpu_request(*launch.gpu_uuids)] if launch.gpu_uuid else [],
         "init": True,
         "read_only": True,
-        "shm_size": "2g",
+        "shm_size": launch.shared_memory,
     }
 
 

@@ -50,7 +50,7 @@ _COMMON_OPTIONS = (
 
 
 def run_arguments(image: Image, launch: Launch, *, rootless: bool, device: str | None) -> list[str]:
-    arguments = [*_COMMON_OPTIONS, "--read-only", "--shm-size=2g"]
+    arguments = [*_COMMON_OPTIONS, "--read-only", f"--shm-size={launch.shared_memory}"]
     # Without root, the container's root is the caller, whose groups may be what opens the GPU.
     arguments += ["--user=0:0" if rootless else f"--user={os.getuid()}:{os.getgid()}"]
     arguments += ["--annotation=run.oci.keep_original_groups=1"] if rootless and device else []

@@ -113,6 +113,11 @@ class Launch:
     def gpu_uuids(self) -> list[str]:
         return self.gpu_uuid.split(",") if self.gpu_uuid else []
 
+    @property
+    def shared_memory(self) -> str:
+        """Only a limit. Each of a DataLoader's workers keeps two whole batches there."""
+        return "64g" if self.data else "2g"
+
     def create_folders(self) -> None:
         for name in ("in", "out", "home", "tmp"):
             (self.scratch / name).mkdir(exist_ok=True)

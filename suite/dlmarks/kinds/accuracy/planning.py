@@ -38,6 +38,8 @@ def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
         )
     if trainings and _STEP not in request.sweeps.get("step", [_STEP]):
         raise DlmarksError(f"a training's step is {_STEP}", fix="drop --step")
+    if trainings and request.sustain_s and not maker.subjects.sweeps:
+        raise DlmarksError("a training lasts as long as its schedule", fix="drop --sustain")
     for training in trainings:
         network = training.network
         sweep = Sweep(network, tuple(dict.fromkeys(request.batches or [network.batch])), None)

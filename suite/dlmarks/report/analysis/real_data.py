@@ -44,21 +44,18 @@ def real_data_answer(cells: Sequence[Cell], titles: dict[str, str]) -> list[str]
     for cell in (cell for cell in cells if cell.real_data.seeds_on_target is not None):
         key = titles[cell.workload.network], target_text(cell.real_data)
         trainings.setdefault(key, []).append(cell)
-    sentences = [_soonest(*key, own) for key, own in trainings.items()]
+    sentences = [_reaching(*key, own) for key, own in trainings.items()]
     return [*sentences, *map(_keeping_busy, _by_case(cells))][:_MOST_SENTENCES]
 
 
-def _soonest(title: str, target: str, cells: Sequence[Cell]) -> str:
-    reached = [cell for cell in cells if cell.real_data.seconds_to_target]
-    if not reached:
-        return f"{title} did not reach {target} in {count_of(len(cells), 'case')}."
-    first = min(reached, key=lambda cell: cell.real_data.seconds_to_target or 0)
-    share = f" in {len(reached)} of {len(cells)} cases, at the soonest" if cells[1:] else ""
-    return (
-        f"{title} reached {target}{share} after "
-        f"{significant(first.real_data.seconds_to_target or 0)} s, with {_named(first)} on "
-        f"{first.setting.device}."
-    )
+def _reaching(title: str, target: str, cells: Sequence[Cell]) -> str:
+    """It names no winner, since times to a target differ widely from seed to seed."""
+    times = sorted(filter(None, (cell.real_data.seconds_to_target for cell in cells)))
+    if not times:
+        return f"{title} missed {target} in {count_of(len(cells), 'case')}."
+    span = " to ".join(dict.fromkeys(map(significant, (times[0], times[-1]))))
+    share = f", in {len(times)} of {len(cells)} cases" if cells[1:] else ""
+    return f"{title} reached {target} after {span} s{share}."
 
 
 def _keeping_busy(sweep: Sequence[Cell]) -> str:

@@ -166,6 +166,11 @@ def trust(report: Report) -> list[str]:
         counts = ", ".join(f"{count_of(number, 'cell')} {flag}" for flag, number in flags.items())
         sentences.append(f"Flagged in the tables: {counts}.")
     factors = [cell.ms.factor for cell in cells if cell.ms]
+    factors += [
+        data.seconds_to_target_high / data.seconds_to_target
+        for data in (cell.real_data for cell in cells)
+        if data.seconds_to_target and data.seconds_to_target_high
+    ]
     if known := [factor for factor in factors if factor]:
         widest = significant(100 * (max(known) - 1), 2)
         others = f"; {len(factors) - len(known)} have none" if len(known) < len(factors) else ""

@@ -72,7 +72,8 @@ class FedTensorFlowAdapter(FedAdapter, TensorFlowAdapter):
         return re.sub(r"\{\{.*?\}\} *| *\[Op:.*", "", super().why_unreadable(error))
 
     def _moved(self, inputs: Any, labels: Any) -> Tuple[Any, Any]:
-        """The step itself copies them to its device."""
+        if self._on_gpu:
+            inputs, labels = self._to_device((inputs, labels))
         return tf.transpose(inputs, [0, 3, 1, 2]) if self.takes_channels_first else inputs, labels
 
     def _reset_optimiser_and_dropout(self) -> None:
