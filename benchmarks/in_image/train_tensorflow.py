@@ -35,7 +35,10 @@ def epoch_for(job: dict[str, Any]) -> Callable[[Any, Any], float]:
         data = tf.data.Dataset.from_tensor_slices(tuple(split))
         data = (data.shuffle(len(split[1])) if training else data).batch(128, training)
         scaled = data.map(lambda x, y: ((tf.cast(x, tf.float32) - 72.9) / 90, tf.cast(y, tf.int64)))
-        return scaled.prefetch(tf.data.AUTOTUNE)
+        # With autotuning, an epoch took nearly twice as long on one core.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return scaled.prefetch(2).with_options(options)
 
     def epoch(train: Any, test: Any) -> float:
         for batch in batches(train, training=True):

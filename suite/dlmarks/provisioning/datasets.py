@@ -77,7 +77,8 @@ def ensure_dataset(dataset: Dataset, home: Home, progress: Progress, copy: str |
         store.fetch(home)
         sums = {file.name: file_sha256(folder / file.name) for file in dataset.files}
         write_atomically(folder / _SEAL, json.dumps(sums, indent=1))
-        progress.notice(f"  {dataset.name} is from {dataset.source}. Licence: {dataset.licence}.")
+        title = dataset.title or dataset.name
+        progress.notice(f"  {title} is from {dataset.source}. Licence: {dataset.licence}.")
 
 
 def _lacking(dataset: Dataset, folder: Path) -> list[DataFile]:

@@ -50,6 +50,13 @@ class FedAdapter(Adapter):
         self.runs_ahead = self._on_gpu
         self.shares_cores = bool(self.workers) and not self._on_gpu
 
+    def compile_the_rest(self, averages: bool) -> None:
+        """What a training calls and verification has not, so that its clock sees no compiling."""
+        if seeded.carrying_nodes(self._network):
+            self.wait(self._infer_carrying(*self._fed()))
+        if averages:
+            self.average_weights(1)
+
     def start_afresh(self, seed: int, spreads: Json) -> None:
         """Leaves nothing of verification, but keeps the very functions that were verified."""
         self._seed = seed

@@ -33,7 +33,7 @@ def run(job: AccuracyJob, channel: Channel) -> None:
     if not result:
         return
     channel.send(phase="training")
-    adapter.wait(adapter.forward())  # compiles it, if verification had no need to
+    adapter.compile_the_rest(averages=bool(job["schedule"]["weight_average"]))
     adapter.start_afresh(job["schedule"]["seed"], job["schedule"]["spreads"])
     meter, traces = job_meter(), adapter.trace_count()
     if meter:
