@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -77,6 +78,8 @@ def answer_to(job):
 # Most jobs have the same step, which JAX would otherwise compile for each.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path.cwd() / "compiled")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+# As with a deep DLMARKS_HOME, it is too long for a socket.
+tempfile.tempdir = tempfile.mkdtemp(prefix=100 * "x")
 timing.BLOCK_S, image_folder._BLOCK_S = 0.01, 0.05
 jobs = json.loads(Path(sys.argv[1], "job.json").read_text())
 answers = {name: answer_to(job) for name, job in jobs.items()}

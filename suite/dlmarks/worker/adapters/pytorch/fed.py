@@ -1,5 +1,7 @@
 """PyTorch fed by its DataLoader, whose workers are processes."""
 
+import multiprocessing.util
+import tempfile
 from functools import partial
 from typing import Any, Callable, Iterable, Iterator, List, Tuple, cast
 
@@ -28,6 +30,7 @@ class FedPyTorchAdapter(FedAdapter, PyTorchAdapter):
     def _loader(self, dataset: Any, **settings: Any) -> Iterable[Loaded]:
         if self.workers:
             settings["multiprocessing_context"] = "fork"
+            _shorten_path_of_sockets()
         loader = DataLoader(dataset, num_workers=self.workers, pin_memory=self._on_gpu, **settings)
         return cast(Iterable[Loaded], loader)
 
@@ -63,6 +66,13 @@ class FedPyTorchAdapter(FedAdapter, PyTorchAdapter):
                 held = weight.clone()
                 weight.copy_(average)
                 average.copy_(held)
+
+
+def _shorten_path_of_sockets() -> None:
+    """A worker's socket may have a path of 107 bytes, which a deep DLMARKS_HOME would exceed."""
+    usual, tempfile.tempdir = tempfile.tempdir, "/proc/self/cwd"
+    multiprocessing.util.get_temp_dir()  # is made once, and forked workers inherit it
+    tempfile.tempdir = usual
 
 
 class FedPyTorchModelAdapter(FedPyTorchAdapter, PyTorchModelAdapter):
