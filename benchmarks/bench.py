@@ -8,6 +8,7 @@ import click
 from build_times import builds
 from command_costs import CommandBench
 from health_rates import HealthBench
+from language_peers import LanguageBench
 from step_ratios import StepBench
 from tabulate import tabulate
 
@@ -26,6 +27,7 @@ PARTS = (
     "runtimes",
     "tuned",
     "fastest",
+    "language",
     "full-size",
     "quick",
     "memory",
@@ -71,6 +73,7 @@ def main(
         "runtimes": steps.runtimes,
         "tuned": steps.tuned,
         "fastest": steps.fastest,
+        "language": LanguageBench(request, machine, steps.home, steps.progress, rounds).peers,
         "full-size": commands.full_size,
         "quick": commands.quick,
         "memory": commands.memory,

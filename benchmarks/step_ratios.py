@@ -138,7 +138,7 @@ class StepBench:
 
     def _provide(self, **changes: object) -> Provision:
         plan = make_plan(replace(self.request, **changes), self.machine)
-        if not (on_gpu := plan.devices[0].is_gpu):
+        if not ((on_gpu := plan.devices[0].is_gpu) or plan.request.batches):
             plan = make_plan(replace(plan.request, batches=(_CPU_BATCH,)), self.machine)
         return Provisioner(self.machine, self.home, self.progress, on_gpu).provide(plan)
 
@@ -167,7 +167,7 @@ class StepBench:
         if case.model:
             job = model_job("measure", case, _STEP_ALONE, self.machine.cpu)
         else:
-            reference = find_reference(case.network, self.home)
+            reference = find_reference(case.graph, self.home)
             job = measuring_job(case, reference, _STEP_ALONE, self.machine.cpu) | changes
         place = (provision.store.runtime, provision.image_of(case), worker)
         answer = run_job(*place, job, timeout_s=3600, gpu_uuid=case.gpu_uuids, cache=cache).answer

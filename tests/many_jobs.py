@@ -46,12 +46,15 @@ def run_jobs(stack, jobs, cache=None):
 def references_of(networks):
     stack = cpu_stack("pytorch")
     jobs = {
-        network.name: reference_job(network, stack, detect_machine()) | {"threads": 1}
+        network.reference_name: reference_job(network, stack, detect_machine()) | {"threads": 1}
         for network in networks
     }
     answers = run_jobs(stack, jobs)
     assert all("reference" in answer for answer in answers.values()), answers
-    return {n.name: Reference(n.fingerprint(), **answers[n.name]["reference"]) for n in networks}
+    return {
+        n.reference_name: Reference(n.fingerprint(), **answers[n.reference_name]["reference"])
+        for n in networks
+    }
 
 
 def job_for(stack, network, reference, batch=4, step=UPDATE, feed="resident", **extra):

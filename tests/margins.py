@@ -16,6 +16,11 @@ from dlmarks.home import Home
 from dlmarks.provisioning.references import find_reference
 from many_jobs import cpu_stack, job_for, run_jobs
 
+LLAMA_FAULTS = ("interleaved rotation", "wrong grouping", "no causal mask")
+# Their training does not fit beside its emulation. They have the layers of the 135M.
+TOO_LARGE = ("llama-3.2-1b", "llama-3.1-8b")
+MEASURED = [name for name in shipped("network") if name not in TOO_LARGE]
+
 
 def roundings(network):
     """The arithmetic that a GPU may really use, for each precision."""
@@ -85,6 +90,9 @@ def faults(network):
         "no causal mask": built(having(causal=True), lambda n: {"causal": False}),
         "half the heads": built(having(type="attention"), lambda n: {"heads": n["heads"] // 2}),
     }
+    if network.is_decoder:
+        found |= {name: {"llama_fault": name} for name in LLAMA_FAULTS}
+        found["theta 10,000"] = built(having(type="rotary-attention"), lambda n: {"theta": 1e4})
     return {name: changes for name, changes in found.items() if changes}
 
 
@@ -99,6 +107,7 @@ def measure(name):
     A fault's error dwarfs rounding, so it is planted in fp32, once for each way of measuring.
     """
     network, stack = find_network(name), cpu_stack("pytorch")
+    network = network.resolved(32) if network.is_decoder else network
     reference = find_reference(network, Home.from_environment())
 
     def job(limits, **changes):
@@ -151,6 +160,6 @@ def margins(name, precision):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or shipped("network"):
+    for name in sys.argv[1:] or MEASURED:
         cells = ("{:.2g} / {:.2g}".format(*margins(name, precision)) for precision in PRECISIONS)
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)

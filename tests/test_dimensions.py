@@ -26,6 +26,11 @@ from stored_runs import write_plan
 from support import H100, machine
 
 ONE_CASE = {"networks": ("alexnet",), "frameworks": ("jax",), "cpu_baseline": False}
+# What it takes for a dimension to apply.
+NEEDS = {
+    "sequence": {"networks": ("gpt2-small",)},
+    "sharding": {"networks": ("smollm2-135m",), "ranks": (2,), "gpus": ("a100",)},
+}
 
 
 def each_of(dimensions):
@@ -54,7 +59,7 @@ def test_it_changes_a_cases_id_and_title_and_is_in_its_json(each):
 @each_of(SWEPT)
 def test_its_flag_plans_its_value_and_reaches_the_worker_and_the_rerun_command(each, cli):
     value = other_value(each)
-    plan = planned(sweeps={each.name: (value,)})
+    plan = planned(sweeps={each.name: (value,)}, **NEEDS.get(each.name, {}))
     (case,) = plan.cases
     assert framework_job("measure", case, Timing(), machine().cpu)[each.name] == value
     words = shlex.split(plan.rerun_command(case, "native"))[2:]
@@ -66,7 +71,7 @@ def test_its_flag_plans_its_value_and_reaches_the_worker_and_the_rerun_command(e
 def test_two_values_stay_apart_in_a_report_its_export_and_a_comparison(each, tmp_path):
     values = [value for value in (each.default, other_value(each)) if value]
     values += [4] * (2 - len(values))
-    sweep = {"sweeps": {each.name: tuple(values)}, **ONE_CASE}
+    sweep = {"sweeps": {each.name: tuple(values)}, **ONE_CASE, **NEEDS.get(each.name, {})}
     for name in ("old", "new"):
         write_plan(
             tmp_path / name, lambda c: 10 + values.index(getattr(c, each.name)), H100, **sweep
@@ -82,7 +87,7 @@ def test_two_values_stay_apart_in_a_report_its_export_and_a_comparison(each, tmp
 
 @each_of(SWEPT)
 def test_a_self_contained_sif_keeps_its_flag(each, tmp_path):
-    plan = planned(sweeps={each.name: (other_value(each),)})
+    plan = planned(sweeps={each.name: (other_value(each),)}, **NEEDS.get(each.name, {}))
     arguments = SifFiles._copy_inputs(SimpleNamespace(home=Home(tmp_path)), plan, tmp_path / "in")
     assert f"--{each.name}={other_value(each)}" in arguments
 

@@ -5,3 +5,5 @@ nvidia_libraries:
   [cudart, nvrtc, nvJitLink, cublasLt, cublas, cusparse, cusolver, cufft, cupti, nccl, cudnn, cudnn_*]
 needs_ptxas: true
 always_compiles: true
+fuses_attention: through-cudnn
+shards: true

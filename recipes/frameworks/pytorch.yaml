@@ -6,3 +6,5 @@ extensions: [torchvision, torchaudio]
 spans_nodes: true
 # Triton makes its GPU kernels.
 compiles_from_capability: "7.0"
+fuses_attention: everywhere
+shards: true

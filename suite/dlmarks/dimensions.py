@@ -17,9 +17,11 @@ Value = TypeVar("Value")
 CPU = "cpu"
 PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
 MODES = ("standard", "compiled")
-Step = Literal["forward", "forward-backward", "forward-backward-update"]
+Step = Literal["forward", "forward-backward", "forward-backward-update", "prefill", "decode"]
 Feed = Literal["resident", "host"]
 STEPS: tuple[Step, ...] = get_args(Step)
+TRAINING_STEPS = ("forward-backward", "forward-backward-update")
+SERVING_STEPS = ("prefill", "decode")
 FEEDS: tuple[Feed, ...] = get_args(Feed)
 
 
@@ -69,15 +71,28 @@ class Dimensions:
     task: str = dimension("network", words={"largest-batch": "largest-batch"})
     step: str = dimension(
         "forward-backward",
-        words={"forward": "forward", "forward-backward-update": "with update"},
+        words={"forward-backward-update": "with update"}
+        | {name: name for name in ("forward", *SERVING_STEPS)},
         choices=STEPS,
-        help="forward, forward-backward or forward-backward-update, in place of the study's.",
+        help="forward, forward-backward or forward-backward-update, in place of the study's; "
+        "for a language model also prefill or decode.",
     )
     feed: str = dimension(
         "resident",
         words={"host": "host-fed"},
         choices=FEEDS,
         help="resident, or host to copy the input in every step.",
+    )
+    # None where a network has no tokens, or is no decoder and keeps its file's length.
+    sequence: int | None = dimension(
+        None, words="{} tokens", help="The tokens in a sample of text, in place of the study's."
+    )
+    sharding: str = dimension(
+        "none",
+        words={"full": "sharded"},
+        choices=("none", "full"),
+        help="full spreads a language model's weights over its --ranks, and none copies them. "
+        "By default they are copied if they fit.",
     )
 
     @property

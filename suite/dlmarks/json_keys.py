@@ -129,6 +129,8 @@ def of_extras(extras: "Extras") -> Fields:
         "convolutions": extras.convolutions,
         "kernels": extras.kernels,
         "reference": extras.reference,
+        "attention": extras.attention,
+        "bytes_read": extras.bytes_read,
     }
 
 
@@ -254,4 +256,5 @@ def of_request(request: "Request") -> Fields:
         "pip": request.pip,
         "images": request.images,
         "surveys": request.surveys,
+        "checks_memory": request.checks_memory,
     }

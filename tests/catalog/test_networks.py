@@ -62,7 +62,10 @@ def test_only_text_has_tokens():
     assert [find_network(name).tokens for name in names] == [20, 1024, None, None]
 
 
-@every_shipped_network
+# The 8B trains only when sharded, and its reference is then computed at the length in use.
+@pytest.mark.parametrize(
+    "network", [n for n in shipped_networks() if n.name != "llama-3.1-8b"], ids=lambda n: n.name
+)
 def test_a_shipped_reference_is_current_and_tells_its_samples_apart(network, tmp_path):
     expected = find_reference(network, Home(tmp_path)).expected(4)
     for first, second in np.array([expected["logits"], expected["inference"]["logits"]]):

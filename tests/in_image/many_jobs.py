@@ -21,6 +21,7 @@ from dlmarks_worker.adapter import create_adapter
 from dlmarks_worker.ceilings import measure_ceilings
 from dlmarks_worker.observation import compute_reference
 from dlmarks_worker.tasks.measure import measure_case, verify_case
+from dlmarks_worker.tasks.reference import run as make_reference
 from dlmarks_worker.tasks.transfer import run as measure_transfer
 
 
@@ -191,6 +192,28 @@ def cudnn_lstm_faked(adapter):
     return patches
 
 
+def first_token_chosen(adapter):
+    return patched(adapter, "chosen", lambda real: real() * 0)
+
+
+def cache_left_empty(adapter):
+    def step(real):
+        outputs = real()
+        for layer in adapter._layers:
+            layer.keys.zero_(), layer.values.zero_()
+        return outputs
+
+    return patched(adapter, "step", step)
+
+
+def position_goes_back_too_far(adapter):
+    return mock.patch.object(adapter, "_first_decoded", 0)
+
+
+def cuda_graph_faked(adapter):
+    return __import__("replayed_graph").in_place_of_cudas(adapter)
+
+
 def copy_damaged(job):
     module = __import__(f"dlmarks_worker.adapters.{job['framework']}.transfer", fromlist=["COPIER"])
     real = module.COPIER.read
@@ -214,10 +237,16 @@ def work(job, answer, patches):
         return
     if fault is gates_swapped:
         patches.enter_context(fault())
+    if "llama_fault" in job:
+        patches.enter_context(__import__("llama_faults").planted(job))
     if job["framework"] == "pytorch" and job.get("mode") == "compiled":
         # A process is meant for one network, and would stop compiling after a few.
         __import__("torch").compiler.reset()
+    if job["task"] == "reference" and job["network"].get("is_decoder") and not job.get("whole"):
+        make_reference(job, answer)
+        return
     adapter = create_adapter(dict(job, network=job.get("built", job["network"])))
+    answer.send(options=adapter.options)
     if fault and fault is not gates_swapped:
         patches.enter_context(fault(adapter))
     if "rounding" in job:

@@ -14,7 +14,6 @@ import pytest
 from dlmarks import locks, storage
 from dlmarks.catalog.lookup import find_stack
 from dlmarks.checks import doctor
-from dlmarks.cli.main import invoke
 from dlmarks.errors import DlmarksError
 from dlmarks.home import Home, is_abandoned
 from dlmarks.progress import Progress
@@ -83,21 +82,18 @@ def test_a_folder_in_use_outlives_a_sweep_that_locks_in_the_other_way(
 
 
 @pytest.fixture
-def home_with_borrowed_images(folder, monkeypatch):
-    """Leases would not keep this test from the builds of the others, which hold `flock`."""
-    shared = Home.from_environment()
-    ImageStore(Native(shared, Progress()), "", ()).ensure([*map(cpu_stack, ("jax", "pytorch"))])
-    (folder / "images").symlink_to(shared.root / "images")
-    monkeypatch.setenv("DLMARKS_HOME", str(folder))
+def python_with_jax():
+    runtime, stack = Native(Home.from_environment(), Progress()), cpu_stack("jax")
+    return runtime.python(ImageStore(runtime, "", ()).ensure([stack])[stack.name])
 
 
 @pytest.mark.frameworks
 @pytest.mark.parametrize("no_locks", [524], indirect=True)
-def test_without_flock_a_run_is_verified(home_with_borrowed_images, no_locks, tmp_path):
-    tmp_path /= "run"
-    words = ["run", *BRIEF, "--runtime=native", "--framework=jax", "--out", tmp_path]
-    assert invoke(list(map(str, words))) == 0
-    assert [cell["status"] for cell in cells_of(tmp_path)] == ["verified"]
+def test_without_flock_a_run_is_verified(python_with_jax, no_locks, cli, tmp_path):
+    """In a home of its own, since leases would not keep it from other tests' builds."""
+    case = ("--python", python_with_jax, "--framework=jax", "--network=mnist", "--batch=4")
+    cli("run", *BRIEF, *case, "--out", tmp_path / "run")
+    assert [cell["status"] for cell in cells_of(tmp_path / "run")] == ["verified"]
 
 
 @pytest.mark.parametrize("no_locks", [errno.ENOLCK], indirect=True)

@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from dlmarks.catalog.lookup import shipped
 from dlmarks.dimensions import PRECISIONS
 from many_jobs import cpu_stack, run_script
-from margins import margins, measure
+from margins import MEASURED, margins, measure
 
 # Between them they have 5x5 and 3x3 convolutions, LRN, dropout and LSTMs.
 QUICK = ("mnist", "cifar10", "mnist-pytorch", "ptb-small")
 NETWORKS = [
-    name if name in QUICK else pytest.param(name, marks=pytest.mark.exhaustive)
-    for name in shipped("network")
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.exhaustive) for name in MEASURED
 ]
 
 
@@ -52,6 +50,7 @@ def test_the_emulated_winograd_kernels_are_exact_in_float64():
         ("p100", "googlenet", "fp32", 0.01, 0.5),
         ("h100", "googlenet", "bf16", 0.02, 0.7),
         ("h100", "gpt2-small", "bf16", 0.02, 0.15),
+        ("h100", "smollm2-135m", "bf16", 0.06, 0.15),
         ("h100", "vit-b16", "tf32", 5e-3, 0.05),
         ("cpu", "depth-75", "bf16", 0.055, 0.85),
     ],

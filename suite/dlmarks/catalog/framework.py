@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, WithJsonSchema
 
@@ -33,6 +33,10 @@ class FrameworkFile(Schema):
     compiles_from_capability: Version | None = None
     # Its standard mode is its compiled one.
     always_compiles: bool = False
+    # Where its attention keeps no matrix of scores. cuDNN's needs 16 bits and capability 8.0.
+    fuses_attention: Literal["everywhere", "through-cudnn"] | None = None
+    # It can spread a decoder's weights over its ranks.
+    shards: bool = False
 
 
 _FILES = {path.stem: path for path in sorted((RECIPES / "frameworks").glob("*.yaml"))}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +14,16 @@ from dlmarks.catalog.resolver import Resolver
 from dlmarks.catalog.shapes import Node, Shape, macs_of
 from dlmarks.catalog.subject import Facts, Subject
 from dlmarks.catalog.yaml_file import YamlFile
-from dlmarks.errors import suggestion
+from dlmarks.errors import DlmarksError, suggestion
 from dlmarks.files import json_sha256
 
 DEFAULT_TRAINING = Training()
 SEED = 2017
 # Raised whenever the worker's generator or sketch changes, which outdates every reference.
 _SCHEME = 2
+LLAMA_LAYERS = frozenset({"rms-norm", "rotary-attention", "swiglu"})
+# These look at one token at a time, or at a cache of the tokens before it.
+_DECODER_LAYERS = LLAMA_LAYERS | {"embedding", "residual", "dense", "layer-norm"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Network(Subject):
     aliases: tuple[str, ...] = ()
     # Its `l2` names each weight in full.
     training: Training = DEFAULT_TRAINING
+    # Whether it is taken at another length than its file's.
+    is_resized: bool = False
+    # Whether it is to fill and read a cache of keys and values, which has a reference of its own.
+    serves: bool = False
 
     @cached_property
     def parameters(self) -> int:
@@ -49,6 +56,35 @@ class Network(Subject):
     def tokens(self) -> int | None:
         """Tokens per sample; None unless the input is text."""
         return self.input[0] if self.layers[0]["type"] == "embedding" else None
+
+    @cached_property
+    def layer_types(self) -> frozenset[str]:
+        return frozenset(node["type"] for node in walk(self.layers))
+
+    @property
+    def is_decoder(self) -> bool:
+        """Whether it is of Llama's family, and so can prefill and decode."""
+        return {"embedding", "rotary-attention"} <= self.layer_types <= _DECODER_LAYERS
+
+    def resolved(self, tokens: int | None, *, serves: bool = False) -> "Network":
+        """The same layers for sequences of that length."""
+        is_resized = tokens not in (None, self.tokens)
+        if not (is_resized or serves):
+            return self
+        if (tokens, serves) not in self._variants:
+            network = load_network(self.path, tokens) if is_resized else self
+            self._variants[tokens, serves] = replace(network, is_resized=is_resized, serves=serves)
+        return self._variants[tokens, serves]
+
+    @cached_property
+    def _variants(self) -> "dict[tuple[int | None, bool], Network]":
+        return {}
+
+    @property
+    def reference_name(self) -> str:
+        if not (self.is_resized or self.serves):
+            return self.name
+        return f"{self.name}@{self.tokens}{'-serving' if self.serves else ''}"
 
     @property
     def facts(self) -> Facts:
@@ -70,6 +106,8 @@ class Network(Subject):
             graph["vocabulary"] = self.layers[0]["weights"][0]["shape"][0]
         if labelled_tokens := self.layers[-1]["output"][:-1]:
             graph["labels"] = labelled_tokens
+        if self.is_decoder:
+            graph |= {"is_decoder": True, "serves": self.serves}
         return graph | {"training": self.training.model_dump()}
 
 
@@ -80,9 +118,21 @@ def walk(layers: Sequence[Node]) -> Iterator[Node]:
             yield from walk(branch)
 
 
-def load_network(path: Path) -> Network:
+def load_network(path: Path, tokens: int | None = None) -> Network:
+    """`tokens` takes the place of the length that the file gives its text."""
     file = YamlFile.read(path)
     spec = file.parse(NetworkFile, name=path.stem)
+    if not tokens:
+        return _network(path, file, spec)
+    try:
+        return _network(path, file, spec.model_copy(update={"input": (tokens,)}))
+    except DlmarksError as error:
+        raise DlmarksError(
+            f"{spec.name} cannot take a sequence of {tokens:,} tokens", cause=error.seen
+        ) from None
+
+
+def _network(path: Path, file: YamlFile, spec: NetworkFile) -> Network:
     if len(spec.input) not in (1, 3):
         raise file.error(["input"], "input: give [channels, height, width], [features] or [tokens]")
     layers = tuple(Resolver(file).sequence(spec.layers, spec.input, ["layers"]))
@@ -95,9 +145,13 @@ def load_network(path: Path) -> Network:
     _require_limits(file, layers)
     training = spec.training.model_copy(update={"l2": _l2_factors(file, spec.training, layers)})
     title = spec.title or spec.name
-    return Network(
+    network = Network(
         spec.name, title, spec.batch, path, spec.input, classes, layers, spec.aliases, training
     )
+    for weight in _weights(layers) if network.is_decoder else ():
+        if len(weight["shape"]) == 2:
+            weight["pooled"] = True
+    return network
 
 
 def _require_limits(file: YamlFile, layers: Sequence[Node]) -> None:

@@ -111,6 +111,29 @@ class Attention(_Layer):
     causal: bool = False
 
 
+class RmsNorm(_Layer):
+    type: Literal["rms-norm"]
+    epsilon: PositiveFloat = 1e-5
+
+
+class RotaryAttention(_Layer):
+    """Llama's: causal, with no biases, and with queries that may share their keys and values."""
+
+    type: Literal["rotary-attention"]
+    heads: Count
+    # Left out, each head has its own.
+    kv_heads: Count | None = None
+    theta: Annotated[float, Field(gt=1)] = 10_000.0
+    # Llama 3's factor, by which the slowest turns are slowed further.
+    stretch: Annotated[float, Field(ge=1)] = 1.0
+
+
+class SwiGlu(_Layer):
+    type: Literal["swiglu"]
+    # Of the hidden layer.
+    units: Count
+
+
 class ToTokens(_Layer):
     type: Literal["to-tokens"]
 
@@ -159,6 +182,9 @@ Simple = (
     | Embedding
     | Lstm
     | Attention
+    | RmsNorm
+    | RotaryAttention
+    | SwiGlu
     | ToTokens
     | ClassToken
     | PositionEmbedding

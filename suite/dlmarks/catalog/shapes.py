@@ -68,6 +68,13 @@ def resolve_simple(layer: written.Simple, name: str, shape: Shape) -> Node:
             return _settings(layer) | _lstm(name, _sequence(shape), layer.units)
         case written.Attention():
             return _settings(layer) | _attention(name, _sequence(shape), layer.heads)
+        case written.RmsNorm():
+            gain, _ = _gain_and_bias(name, _sequence(shape)[1])
+            return _settings(layer) | {"output": shape, "weights": [gain]}
+        case written.RotaryAttention():
+            return _settings(layer) | _rotary_attention(name, _sequence(shape), layer)
+        case written.SwiGlu():
+            return _settings(layer) | _swiglu(name, _sequence(shape), layer.units)
         case written.ToTokens():
             return {"output": (math.prod(_image(shape)[1:]), shape[0])}
         case written.ClassToken():
@@ -86,6 +93,10 @@ def macs_of(node: Node) -> int:
     """Forward multiply-accumulates per sample in the layer's own matrix products."""
     if node["type"] == "conv":
         return int(math.prod(node["weights"][0]["shape"]) * math.prod(node["output"][1:]))
+    if node["type"] in ("rotary-attention", "swiglu"):
+        tokens, features = node["input"]
+        mixing = 2 * tokens * features if "heads" in node else 0
+        return int(tokens * (sum(math.prod(w["shape"]) for w in node["weights"]) + mixing))
     if node["type"] not in ("dense", "lstm", "attention"):
         return 0
     tokens, inputs, outputs = math.prod(node["output"][:-1]), node["input"][-1], node["output"][-1]
@@ -179,5 +190,27 @@ def _attention(name: str, shape: Shape, heads: int) -> Node:
         _bias(f"{name}.qkv-bias", 3 * features),
         _kernel(f"{name}.kernel", (features, features)),
         _bias(f"{name}.bias", features),
+    ]
+    return {"output": shape, "weights": weights}
+
+
+def _rotary_attention(name: str, shape: Shape, layer: written.RotaryAttention) -> Node:
+    features, heads, kv_heads = shape[1], layer.heads, layer.kv_heads or layer.heads
+    if features % (2 * heads):
+        raise Misfit(f"its {heads} heads cannot share {features} features in equal pairs")
+    if heads % kv_heads:
+        raise Misfit(f"its {heads} heads cannot be grouped equally around {kv_heads} kv_heads")
+    width = features // heads
+    weights = [
+        _kernel(f"{name}.qkv-kernel", ((heads + 2 * kv_heads) * width, features)),
+        _kernel(f"{name}.kernel", (features, features)),
+    ]
+    return {"output": shape, "kv_heads": kv_heads, "width": width, "weights": weights}
+
+
+def _swiglu(name: str, shape: Shape, units: int) -> Node:
+    weights = [
+        _kernel(f"{name}.gate-up-kernel", (2 * units, shape[1])),
+        _kernel(f"{name}.kernel", (shape[1], units)),
     ]
     return {"output": shape, "weights": weights}

@@ -10,7 +10,7 @@ from dlmarks.catalog import limits
 from dlmarks.catalog.framework import DEFAULT_FRAMEWORKS, WantedFramework
 from dlmarks.catalog.script import Script
 from dlmarks.catalog.yaml_file import Count, Name, Schema, YamlFile
-from dlmarks.dimensions import Dimension, Feed, Step
+from dlmarks.dimensions import MODES, PRECISIONS, Dimension, Feed, Step
 
 # In a sweep over threads, one for each usable core.
 ALL_THREADS = 0
@@ -42,6 +42,10 @@ _Threads = Annotated[
 ]
 
 
+_Length = Annotated[Count, Field(le=limits.LONGEST_SEQUENCE)]
+_Lengths = Annotated[tuple[_Length, ...], _one_or_more(_Length)]
+
+
 class WholeTraining(Schema):
     """The length of the training that a workload is a step of."""
 
@@ -62,6 +66,9 @@ class Workload(Schema):
     network: str
     # Left out, the network's own batch is used.
     batches: tuple[limits.Batch, ...] = ()
+    # In place of the study's.
+    step: Annotated[tuple[Step, ...], _one_or_more(Step)] = ()
+    sequence: _Lengths = ()
     training: WholeTraining | None = None
     # Its place on a curve through several networks, such as {depth: 15}.
     curve: Annotated[dict[Name, PositiveFloat], Field(max_length=1)] = Field(default_factory=dict)
@@ -84,13 +91,23 @@ class Quick(Timing):
     batch: Annotated[tuple[limits.Batch, ...], _one_or_more(limits.Batch), Field(min_length=1)] = (
         4,
     )
-    # In place of the study's.
+    # For decoders. Other networks keep their lengths.
+    sequence: _Lengths = (32,)
+    # In place of the study's. These workloads keep their own batches and lengths.
+    workloads: tuple[Workload, ...] = ()
     threads: tuple[_Threads, ...] | None = None
     processes: _Processes = 1
     warmup_s: _WarmupSeconds = 0.2
     step_s: _Seconds = 0.8
     forward_s: _Seconds = 0.3
     timeout_s: PositiveFloat = 600.0
+
+
+class Preferences(Schema):
+    """Of each list, the first that all the chosen stacks have on the GPU is taken."""
+
+    precision: tuple[Literal[PRECISIONS], ...] = ()  # type: ignore[valid-type]
+    mode: tuple[Literal[MODES], ...] = ()  # type: ignore[valid-type]
 
 
 class Study(Schema):
@@ -101,6 +118,10 @@ class Study(Schema):
         "forward-backward",
     )
     feed: Annotated[tuple[Feed, ...], _one_or_more(Feed), Field(min_length=1)] = ("resident",)
+    # For its networks of tokens.
+    sequence: _Lengths = ()
+    on_gpu: Preferences = Preferences()
+    cpu_baseline: bool = True
     frameworks: Annotated[tuple[WantedFramework, ...], Field(min_length=1)] = DEFAULT_FRAMEWORKS
     # Packages to add to every stack: requirements, or files of them.
     pip: Annotated[tuple[str, ...], _one_or_more(str)] = ()
@@ -119,6 +140,11 @@ class Study(Schema):
     def values_of(self, dimension: Dimension) -> tuple[Any, ...]:
         """Those that are swept unless a flag gives others."""
         return tuple(getattr(self, dimension.name, None) or [dimension.default])
+
+    def varies(self, dimension: Dimension) -> bool:
+        """Whether its values depend on the workload or on the device."""
+        places = (self.on_gpu, self.quick, *self.workloads, *self.quick.workloads)
+        return any(getattr(place, dimension.name, None) for place in places)
 
     @model_validator(mode="after")
     def _has_work(self) -> "Study":

@@ -47,6 +47,12 @@ _SMOOTH = {
     "fp16": Tolerance(5e-3, 0.05, last_gradients=0.02),
     "bf16": Tolerance(0.02, 0.15, last_gradients=0.1),
 }
+# For Llama's family, whose gates multiply two rounded values in each of some thirty blocks.
+_GATED = {
+    "tf32": Tolerance(0.02, 0.05),
+    "fp16": Tolerance(0.02, 0.05),
+    "bf16": Tolerance(0.06, 0.15),
+}
 
 
 def tolerance_of(precision: str, *, on_gpu: bool, network: Network | None = None) -> Tolerance:
@@ -59,11 +65,14 @@ def tolerance_of_layers(precision: str, layers: Sequence[Node], *, on_gpu: bool)
         (n["kernel"], n["stride"]) == (5, 1) for n in nodes if n["type"] == "conv"
     )
     parts = {name for node in nodes for name in (node["type"], node.get("activation"))}
-    is_smooth = "attention" in parts and not (parts & {"relu", "max-pool"} or has_large_tiles)
+    attends = bool(parts & {"attention", "rotary-attention"})
+    is_smooth = attends and not (parts & {"relu", "max-pool"} or has_large_tiles)
     # Layers inside a block do not count: its shortcut or its other branches dilute their errors.
     depth = sum(node["type"] in ("conv", "dense") for node in layers)
     tier = max(least for least in _REDUCED if least <= depth)
     reduced = _SMOOTH if is_smooth and not tier else _REDUCED[tier]
+    if is_smooth and "swiglu" in parts:
+        reduced = _GATED
     if precision in reduced:
         return reduced[precision]
     if not on_gpu:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from dlmarks.checks.audit import libraries_job
 from dlmarks.diagnosis import diagnose
+from dlmarks.dimensions import TRAINING_STEPS
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.launching.jobs import BRIEF, network_job
 from dlmarks.launching.worker_process import Answer, Worker, run_job
@@ -54,7 +55,8 @@ class Rehearsed:
         case = self.case
         words = [case.network.name, case.precision if case.precision != "fp32" else None]
         words += [case.mode if case.mode != "standard" else None]
-        words += ["forward" if case.step == "forward" else None]
+        words += [case.step if case.step not in TRAINING_STEPS else None]
+        words += [f"{case.sequence} tokens" if case.sequence else None]
         words += [f"{case.ranks} ranks" if case.ranks > 1 else None]
         return " ".join(filter(None, words))
 
@@ -84,7 +86,7 @@ def rehearsal_job(case: Case, loading: LoadingJob, cpu: Cpu) -> LoadingJob:
     """Of one rank's share. A copy has nothing to rehearse but its libraries."""
     if not case.graph:
         return loading
-    share = replace(case, batch=-(-case.batch // case.ranks), ranks=1, nodes=1)
+    share = replace(case, batch=-(-case.batch // case.ranks), ranks=1, nodes=1, sharding="none")
     step = network_job(loading["task"], share, BRIEF, cpu)
     job: RehearsalJob = {**loading, **step, "device_memory": case.device.memory}
     return job
@@ -110,6 +112,9 @@ def _judged(case: Case, answer: Answer) -> Rehearsed:
     notes = list(answer.get("notes", ()))
     notes += ["only one rank's share was rehearsed, with no all-reduce"] if case.ranks > 1 else []
     notes += ["only the libraries were loaded, not the model"] if case.model else []
+    if case.sharding != "none":
+        need = None  # what was traced holds all the weights
+        notes.append("it was rehearsed without its sharding, so its memory is not known")
     reason, fix = answer.get("reason"), None
     if need and memory and case.graph:
         usable = answer.get("usable_share", 1) * memory

@@ -125,10 +125,10 @@ def reference(request: "Request") -> None:
     from dlmarks.provisioning.references import reference_path
 
     progress, home = Progress(), Home.from_environment()
-    request = replace(request, gpus=("cpu",), frameworks=("pytorch",))
+    request = replace(request, gpus=("cpu",), frameworks=("pytorch",), checks_memory=False)
     plan, machine = plan_here(request, progress, timed=False)
     provision = Provisioner(machine, home, progress).provide(plan)
-    for network in plan.networks:
+    for network in plan.graphs:
         path = reference_path(network, home)
         compute_reference(network, provision.plan, provision.store, machine).save(path)
         click.echo(path)

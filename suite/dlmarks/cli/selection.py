@@ -138,6 +138,13 @@ _OPTIONS = (
         help="Also search for the largest batch that fits; by default as the study says.",
     ),
     click.Option(
+        ["--ignore-memory", "checks_memory"],
+        is_flag=True,
+        flag_value=False,
+        default=True,
+        help="Also try a language model's cases that are estimated not to fit.",
+    ),
+    click.Option(
         ["--sustain", "sustain_s"],
         metavar="SECONDS",
         type=click.FloatRange(min=1, max=1e6),

@@ -58,6 +58,11 @@ def free_memory(root: Path = ROOT) -> int:
     return min([_from_meminfo("MemAvailable", root) or 0, *_cgroup_limits(root)])
 
 
+def whole_memory(root: Path = ROOT) -> int:
+    """The host's, or what a cgroup allows this process. 0 is unknown."""
+    return min([total_memory(root) or 0, *_cgroup_limits(root)])
+
+
 def _from_meminfo(name: str, root: Path) -> int | None:
     found = re.search(rf"^{name}:\s*(\d+) kB", read_line(root / "proc/meminfo"), re.MULTILINE)
     return 1024 * int(found[1]) if found else None

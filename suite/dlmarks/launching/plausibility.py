@@ -44,7 +44,7 @@ def with_rates_checked(answer: Answer, case: Case) -> Answer:
             continue
         ms = statistics.median(samples["samples_ms"])
         reason = _impossible_copy(case, ms, answer.get("telemetry"))
-        if macs := case.network.facts.macs or answer.get("macs"):
+        if macs := case.facts.macs or answer.get("macs"):
             passes = 1 if samples is forward else FORWARD_PASSES[case.step]
             operations = 2 * passes * macs * case.batch
             reason = impossible_rate(operations, ms, _peak_tflops(case)) or reason

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dlmarks.catalog.framework import Wanted
+from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import ALL_THREADS, Study
 from dlmarks.catalog.subject import Subject
-from dlmarks.dimensions import SWEPT
+from dlmarks.dimensions import SWEPT, TRAINING_STEPS
 from dlmarks.errors import DlmarksError
 from dlmarks.hardware.cpu import Cpu
 from dlmarks.hardware.gpus import VisibleGpu
 from dlmarks.kind import KINDS, part_of
 from dlmarks.planning.devices import Device
+from dlmarks.planning.language import obstacle_to, sharded_if_need_be, shortage_of
 from dlmarks.planning.plan import Case
 from dlmarks.planning.ranks import ALONE, Layout
 from dlmarks.planning.request import Request
@@ -76,31 +78,70 @@ class CaseMaker:
         """Each network at each of its batches, in every setting."""
         # Every rank has the same threads, however many there are, or no scaling would show.
         counts = self.threads(device, max(layout.ranks_per_node for layout in layouts))
+        made: set[str] = set()
         for layout, threads, sweep in product(layouts, counts, self.subjects.sweeps):
             # A study's own sweep over threads would multiply its sweep over batches.
             is_whole = self.request.threads or threads == counts[0]
             for batch in sweep.batches if is_whole else sweep.batches[:1]:
                 whole = batch * layout.ranks if self.request.scaling == "weak" else batch
-                for case in self.variants(device, stacks, sweep, whole, threads):
-                    yield replace(case, ranks=layout.ranks, nodes=layout.nodes, gpus=layout.gpus)
+                for case in self.variants(device, stacks, sweep, whole, threads, layout):
+                    # A study's entries may overlap.
+                    if case.describe() not in made and self.fits(case):
+                        made.add(case.describe())
+                        yield case
 
     def variants(
-        self, device: Device, stacks: Sequence[Stack], sweep: Sweep, batch: int, threads: int | None
+        self,
+        device: Device,
+        stacks: Sequence[Stack],
+        sweep: Sweep,
+        batch: int,
+        threads: int | None,
+        layout: Layout = ALONE,
     ) -> Iterator[Case]:
         """One network at one batch, with every combination of the swept dimensions."""
         training = sweep.workload.training if sweep.workload else None
         curve = next(iter(sweep.workload.curve.items()), None) if sweep.workload else None
-        for values, stack in product(product(*self._values.values()), stacks):
+        swept = self._values | self._preferred(device, stacks) | self._values_of(sweep)
+        for values, stack in product(product(*swept.values()), stacks):
             if not sweep.network.frameworks((stack.framework,)):
                 self._leave_out(sweep, stack, device)
                 continue
-            settings = dict(zip(self._values, values, strict=True))
+            settings = dict(zip(swept, values, strict=True))
             case = Case(device, stack, sweep.network, batch, threads=threads, **settings)
-            if lack := lack_of(case.precision, case.mode, stack, device):
+            case = replace(case, ranks=layout.ranks, nodes=layout.nodes, gpus=layout.gpus)
+            if lack := lack_of(case.precision, case.mode, stack, device) or obstacle_to(case):
                 self.skipped[Skipped(stack.framework, device.name, lack)] = None
                 continue
-            steps = training.steps_at(batch) if training and case.step != "forward" else None
+            if self.request.checks_memory and "sharding" not in self.request.sweeps:
+                case = sharded_if_need_be(case)
+            steps = training.steps_at(batch) if training and case.step in TRAINING_STEPS else None
             yield replace(case, training_steps=steps, curve=curve)
+
+    def fits(self, case: Case) -> bool:
+        """If not, the reason is noted."""
+        if shortage := self.request.checks_memory and shortage_of(case):
+            self.skipped[Skipped(case.stack.framework, case.device.name, shortage)] = None
+        return not shortage
+
+    def _values_of(self, sweep: Sweep) -> dict[str, list[Any]]:
+        """A decoder's cases always state their length, since its results mean little without."""
+        network = sweep.network if isinstance(sweep.network, Network) else None
+        lengths = sweep.lengths or (self.study.sequence if network and network.tokens else ())
+        own = network.tokens if network and network.is_decoder else None
+        return {"step": [*sweep.steps] or self._values["step"], "sequence": [*lengths] or [own]}
+
+    def _preferred(self, device: Device, stacks: Sequence[Stack]) -> dict[str, list[Any]]:
+        if not device.is_gpu or self.request.tuned:
+            return {}
+        found = {}
+        for name, choices in self.study.on_gpu:
+            settings = ({"precision": "fp32", "mode": "standard", name: c} for c in choices)
+            for each in () if name in self.request.sweeps else settings:
+                if not any(lack_of(**each, stack=stack, device=device) for stack in stacks):
+                    found[name] = [each[name]]
+                    break
+        return found
 
     def _leave_out(self, sweep: Sweep, stack: Stack, device: Device) -> None:
         """A framework that is there only for another network is not missed."""

@@ -35,6 +35,8 @@ class Device:
     peak_tflops: float | None = None
     # In 16 bits on its tensor cores, if the catalogue knows it.
     tensor_tflops: float | None = None
+    # Of an absent GPU, the most bytes that its name allows.
+    most_memory: int | None = None
 
     @property
     def is_gpu(self) -> bool:
@@ -157,6 +159,7 @@ def _absent(named: NamedGpu, driver: str | None) -> Device:
         driver is None,
         memory=named.least_memory,
         platform=entry.platform,
+        most_memory=int(max(named.sizes) * 2**30),
     )
 
 

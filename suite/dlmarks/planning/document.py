@@ -6,13 +6,15 @@ from typing import Any
 from tabulate import tabulate
 
 from dlmarks import json_keys
+from dlmarks.catalog.graph import Network
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.tolerances import tolerance_of
 from dlmarks.kind import KINDS, traits_of
 from dlmarks.planning.devices import Device
+from dlmarks.planning.language import estimated_memory
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import lack_of, precisions_in
-from dlmarks.progress import count_of, format_duration
+from dlmarks.progress import count_of, format_bytes, format_duration
 
 FORMAT_VERSION = 1
 
@@ -48,7 +50,8 @@ def plan_document(plan: Plan) -> dict[str, Any]:
                 "baseline": case.is_baseline,
                 "label": plan.request.label,
                 "parameters": case.network.facts.parameters,
-                "macs": case.network.facts.macs,
+                "macs": case.facts.macs,
+                "estimated_memory": estimated_memory(case),
                 "limits": _limits(case),
                 "added_packages": list(plan.requirements_of(case)),
             }
@@ -91,12 +94,13 @@ def plan_text(plan: Plan) -> str:
     stacks = [[each[key] for key in columns.values()] for each in map(stack_summary, plan.stacks)]
     networks = [
         [
-            network.name,
-            ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is network)),
-            f"{network.parameters:,}",
-            f"{network.macs:,}",
+            graph.name + (f" at {graph.tokens} tokens" if graph.is_resized else ""),
+            ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if _runs(c, graph))),
+            f"{graph.parameters:,}",
+            f"{graph.macs:,}",
         ]
-        for network in plan.networks
+        for graph in plan.graphs
+        if not graph.is_decoder
     ]
     parts = ["\n".join([heading, *(_device_line(device, plan) for device in plan.devices)])]
     if plan.cases:
@@ -104,6 +108,9 @@ def plan_text(plan: Plan) -> str:
     if networks:
         headers = ["network", "batch", "parameters", "MACs per sample"]
         parts += [text_table(networks, headers, numbers=3)]
+    if decoders := _decoder_rows(plan):
+        headers = ["language model", "step", "batch", "tokens", "parameters", "needs about"]
+        parts += [text_table(decoders, headers, numbers=4)]
     if plan.models:
         models = [
             [m.name, ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is m))]
@@ -113,6 +120,25 @@ def plan_text(plan: Plan) -> str:
     parts += filter(None, ["\n".join(_what_is_timed(plan))])
     parts += [f"Skipped {s.framework} on {s.device}: {s.reason}" for s in plan.skipped]
     return "\n\n".join([*parts, *_passed_over(plan)])
+
+
+def _runs(case: Case, graph: Network) -> bool:
+    return bool(case.graph and case.graph.reference_name == graph.reference_name)
+
+
+def _decoder_rows(plan: Plan) -> list[list[Any]]:
+    """The memory of one device, from the thriftiest framework and setting to the hungriest."""
+    needs: dict[tuple[Any, ...], list[int]] = {}
+    for case in (case for case in plan.cases if case.traits.is_averaged):
+        if need := estimated_memory(case):
+            step = "training" if case.step == "forward-backward-update" else case.step
+            step += ", sharded" if case.sharding != "none" else ""
+            row = (case.network.name, step, case.batch, case.sequence, f"{case.facts.parameters:,}")
+            needs.setdefault(row, []).append(need)
+    return [
+        [*row, " to ".join(dict.fromkeys(map(format_bytes, (min(sizes), max(sizes)))))]
+        for row, sizes in needs.items()
+    ]
 
 
 def _what_is_timed(plan: Plan) -> Iterator[str]:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
+from dlmarks.catalog.decoder_costs import facts_of_step
 from dlmarks.catalog.graph import Network
 from dlmarks.catalog.model import Model
 from dlmarks.catalog.paths import RECIPES
 from dlmarks.catalog.stack import Stack
 from dlmarks.catalog.study import Study, Timing
-from dlmarks.catalog.subject import Subject
-from dlmarks.dimensions import SWEPT, Dimensions, dimensions_of, phrases_of
+from dlmarks.catalog.subject import Facts, Subject
+from dlmarks.dimensions import SERVING_STEPS, SWEPT, Dimensions, dimensions_of, phrases_of
 from dlmarks.errors import DlmarksError
 from dlmarks.planning.devices import Device
 from dlmarks.planning.request import Request
@@ -47,7 +48,15 @@ class Case(Dimensions, _Place):
     @property
     def graph(self) -> Network | None:
         """The network that it runs, if it runs one."""
-        return self.network if isinstance(self.network, Network) else None
+        if not isinstance(self.network, Network):
+            return None
+        tokens = self.sequence if self.network.tokens else None
+        return self.network.resolved(tokens, serves=self.step in SERVING_STEPS)
+
+    @property
+    def facts(self) -> Facts:
+        """Of one sample, at its length and in its step."""
+        return facts_of_step(self.graph, self.step) if self.graph else self.network.facts
 
     @property
     def model(self) -> Model | None:
@@ -106,6 +115,11 @@ class Plan:
     @property
     def networks(self) -> list[Network]:
         return [subject for subject in self.subjects if isinstance(subject, Network)]
+
+    @property
+    def graphs(self) -> list[Network]:
+        """The networks as their cases run them, each of which has a reference."""
+        return list({c.graph.reference_name: c.graph for c in self.cases if c.graph}.values())
 
     @property
     def models(self) -> list[Model]:
@@ -179,9 +193,10 @@ class Plan:
             words = ["--tuned", *(f"--precision={name}" for name in listed)]
             del values["precision"], values["mode"]
         for each in SWEPT:
-            if each.name in values and (values[each.name],) != self.study.values_of(each):
-                words += [f"--{each.name}", str(values[each.name])]
-        return words
+            value = values.get(each.name)
+            if value and (self.study.varies(each) or (value,) != self.study.values_of(each)):
+                words += [f"--{each.name}", str(value)]
+        return words + ([] if self.request.checks_memory else ["--ignore-memory"])
 
 
 def _options_for(stack: Stack) -> list[str]:

@@ -77,7 +77,7 @@ def make_plan(request: Request, machine: Machine, prefer: Preference = _no_prefe
             f"a run can have at most {MOST_CASES:,} cases", fix="sweep fewer values in each run"
         )
     distinct([case.stack for case in cases], "stacks")
-    if request.cpu_baseline and all(device.is_gpu for device in devices):
+    if request.cpu_baseline and study.cpu_baseline and all(device.is_gpu for device in devices):
         used = distinct([case.stack for case in cases if case.traits.is_averaged], "stacks")
         cases += maker.baseline(cpu_device(machine), used)
     needs_sif = any(c.nodes > 1 or (c.stack.image or "").startswith("/") for c in cases)

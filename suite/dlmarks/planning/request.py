@@ -58,6 +58,8 @@ class Request:
     target_percent: float | None = None
     budget_minutes: float | None = None
     trust_remote_code: bool = False
+    # Whether a decoder's cases are left out where they are estimated not to fit.
+    checks_memory: bool = True
 
     def checked(self) -> "Request":
         """The same request with its names in their one spelling, or the reason it is wrong."""
@@ -140,6 +142,7 @@ class Request:
         counts = {
             "repeats": ([self.repeats or 1], limits.MOST_REPEATS),
             "batch": (self.batches, limits.LARGEST_BATCH),
+            "sequence": (self.sweeps.get("sequence", ()), limits.LONGEST_SEQUENCE),
             "threads": (self.threads, limits.MOST_THREADS),
             "ranks": (self.ranks, limits.MOST_RANKS),
             "nodes": ([self.nodes], limits.MOST_RANKS),

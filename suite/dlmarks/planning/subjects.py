@@ -1,6 +1,6 @@
 """What a request and its study ask to be measured, before any device or stack is known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -9,9 +9,9 @@ from dlmarks.catalog.graph import Network, load_network
 from dlmarks.catalog.lookup import find_network, locate, shipped
 from dlmarks.catalog.model import Model, find_model, names_a_model
 from dlmarks.catalog.stack import Stack
-from dlmarks.catalog.study import Study, Workload
+from dlmarks.catalog.study import Quick, Study, Workload
 from dlmarks.catalog.subject import Subject
-from dlmarks.catalog.yaml_file import YamlFile
+from dlmarks.catalog.yaml_file import Location, YamlFile
 from dlmarks.errors import DlmarksError, unknown_name
 from dlmarks.kind import KINDS, part_of
 from dlmarks.planning.request import Request
@@ -28,6 +28,9 @@ class Sweep:
     batches: tuple[int, ...]
     # Its entry in the study, if it has one.
     workload: Workload | None
+    # Where they are not the study's.
+    steps: tuple[str, ...] = ()
+    lengths: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,27 +44,50 @@ class Subjects:
 
 
 def subjects_of(request: Request, study: Study, study_path: Path, quick: bool) -> Subjects:
-    listed = [_listed_network(study, index, study_path) for index in range(len(study.workloads))]
-    own: list[Subject] = [
-        *distinct(listed, "networks"),
-        *other_subjects(study, study_path.parent, quick),
-    ]
+    listed = _listed(study.workloads, study_path, "workloads")
+    brief = _listed(study.quick.workloads, study_path, "quick", "workloads") if quick else []
+    networks = distinct([network for network, _ in (*listed, *brief)], "networks")
+    own: list[Subject] = [*networks, *other_subjects(study, study_path.parent, quick)]
     by_name = {subject.name: subject for subject in own}
     if twice := [subject.name for subject in own if by_name[subject.name] is not subject]:
         raise DlmarksError(f"{study_path} has two things named {twice[0]}", fix="rename one")
-    chosen = [_named(name, by_name) for name in dict.fromkeys(request.networks)] or own
-    forced = request.batches or (study.quick.batch if quick else ())
-    sweeps = []
+    left_out = {n.name for n in networks} - {n.name for n, _ in brief or listed}
+    chosen = [_named(name, by_name) for name in dict.fromkeys(request.networks)]
+    chosen = chosen or [subject for subject in own if subject.name not in left_out]
     if request.trust_remote_code:
         chosen = [replace(s, runs_remote_code=True) if isinstance(s, Model) else s for s in chosen]
+    sweeps: list[Sweep] = []
     for network in distinct([s for s in chosen if isinstance(s, Network | Model)], "networks"):
-        entries = [
-            w for n, w in zip(listed, study.workloads, strict=True) if n.name == network.name
-        ]
-        batches = [batch for entry in entries for batch in entry.batches or [network.batch]]
-        unique = tuple(dict.fromkeys(forced or batches or [network.batch]))
-        sweeps.append(Sweep(network, unique, entries[0] if entries else None))
+        if entries := [entry for each, entry in brief if each.name == network.name]:
+            sweeps += _sweeps(network, entries, request, study, None)
+        else:
+            entries = [entry for each, entry in listed if each.name == network.name]
+            sweeps += _sweeps(network, entries, request, study, study.quick if quick else None)
     return Subjects(sweeps, [s for s in chosen if not isinstance(s, Network | Model)])
+
+
+def _sweeps(
+    network: Network | Model,
+    entries: Sequence[Workload],
+    request: Request,
+    study: Study,
+    quick: Quick | None,
+) -> Iterator[Sweep]:
+    """One for all the entries that have the same steps and lengths."""
+    is_decoder = isinstance(network, Network) and network.is_decoder
+    lengths = request.sweeps.get("sequence") or (quick.sequence if quick and is_decoder else ())
+    forced = request.batches or (quick.batch if quick else ())
+    asked = request.sweeps.get("step", ())
+    named = {step for entry in entries for step in entry.step or study.step}
+    groups: dict[tuple[tuple[str, ...], tuple[int, ...]], list[int]] = {}
+    for entry in entries or [Workload(network=network.name)]:
+        own = entry.step or study.step
+        # --step picks among the entries. A step that none of them has is given to all.
+        if steps := tuple(step for step in asked or own if step in own or step not in named):
+            batches = groups.setdefault((steps, lengths or entry.sequence), [])
+            batches += forced or entry.batches or [network.batch]
+    for settings, batches in groups.items():
+        yield Sweep(network, tuple(dict.fromkeys(batches)), next(iter(entries), None), *settings)
 
 
 def other_subjects(study: Study, folder: Path, quick: bool) -> list[Subject]:
@@ -79,16 +105,20 @@ def _named(name: str, own: dict[str, Subject]) -> Subject:
     return find_network(name)
 
 
-def _listed_network(study: Study, index: int, study_path: Path) -> Network | Model:
-    name = study.workloads[index].network
-    try:
-        if names_a_model(name):
-            return find_model(name, study_path.parent)
-        path = locate("network", name, study_path.parent)
-    except DlmarksError as error:
-        location = ("workloads", index, "network")
-        raise YamlFile.read(study_path).error(location, error.seen, error.fix) from None
-    return load_network(path)
+def _listed(
+    workloads: Sequence[Workload], study_path: Path, *location: str
+) -> list[tuple[Network | Model, Workload]]:
+    def found(name: str, index: int) -> Network | Model:
+        try:
+            if names_a_model(name):
+                return find_model(name, study_path.parent)
+            path = locate("network", name, study_path.parent)
+        except DlmarksError as error:
+            where: Location = (*location, index, "network")
+            raise YamlFile.read(study_path).error(where, error.seen, error.fix) from None
+        return load_network(path)
+
+    return [(found(entry.network, index), entry) for index, entry in enumerate(workloads)]
 
 
 def distinct(items: Sequence[Named], kind: str) -> list[Named]:

@@ -117,7 +117,7 @@ class SifFiles(Apptainer):
             "--stack",
             inside(stack.path),
         ]
-        for workload in plan.study.workloads:
+        for workload in (*plan.study.workloads, *plan.study.quick.workloads):
             if not names_a_model(workload.network):
                 inside(locate("network", workload.network, plan.study_path.parent))
         for subject in plan.subjects:
@@ -155,6 +155,7 @@ def options_of(request: Request) -> list[str]:
     switches = {
         "quick": request.quick,
         "tuned": request.tuned,
+        "ignore-memory": not request.checks_memory,
         "largest-batch": request.largest_batch,
         "no-largest-batch": request.largest_batch is False,
         "no-cpu-baseline": not request.cpu_baseline,

@@ -28,18 +28,18 @@ def ensure_references(plan: Plan, store: ImageStore, machine: Machine) -> dict[s
         with suppress(DlmarksError):  # its own cases fail, and say why
             ensure_configuration(model, store.runtime.progress)
     references = {}
-    for network in plan.networks:
+    for network in plan.graphs:
         reference = find_reference(network, home)
         if not reference:
             reference = compute_reference(network, plan, store, machine)
             reference.save(cache_path(network, home))
-        references[network.name] = reference
+        references[network.reference_name] = reference
     return references
 
 
 def cached_inputs(plan: Plan, home: Home) -> Iterator[Path]:
     """What `ensure_references` has left in `home`, which a machine with no internet needs."""
-    yield from (path for n in plan.networks if (path := cache_path(n, home)).exists())
+    yield from (path for n in plan.graphs if (path := cache_path(n, home)).exists())
     for model in (model for model in plan.models if model.is_from_hub):
         yield from model.sources.values()
 
@@ -50,19 +50,29 @@ def compute_reference(
     stack = _pytorch_stack(network, plan, store, machine)
     image = store.ensure([stack])[stack.name]
     job = reference_job(network, stack, machine)
-    with store.runtime.progress.task(f"Computing the float64 reference of {network.name}"):
+    with store.runtime.progress.task(f"Computing the float64 reference of {_title(network)}"):
         outcome = run_job(
             store.runtime, image, Worker.shipped(), job, timeout_s=plan.study.timing.timeout_s
         )
     if "reference" not in outcome.answer:
         raise outcome.output.failure(
-            f"cannot compute the reference of {network.name}: {outcome.answer['reason']}",
+            f"cannot compute the reference of {_title(network)}: {outcome.answer['reason']}",
             store.runtime.home.log(f"reference-{network.name}"),
         )
     reference = Reference(network.fingerprint(), **outcome.answer["reference"])
-    if not all(math.isfinite(sample["loss"]) for sample in reference.samples):
+    if not all(math.isfinite(sample["loss"]) for sample in reference.samples if "loss" in sample):
         raise DlmarksError(f"the loss of {network.name} is not finite, even in float64")
     return reference
+
+
+def _title(network: Network) -> str:
+    length = f" at {network.tokens} tokens" if network.is_resized else ""
+    return network.name + length + (" for serving" if network.serves else "")
+
+
+def _options(network: Network) -> str:
+    length = f" --sequence {network.tokens}" if network.is_resized else ""
+    return length + (" --step prefill" if network.serves else "")
 
 
 def reference_job(network: Network, stack: Stack, machine: Machine) -> NetworkJob:
@@ -77,9 +87,9 @@ def _pytorch_stack(network: Network, plan: Plan, store: ImageStore, machine: Mac
         return found
     if python:
         raise DlmarksError(
-            f"{network.name} has no reference yet, and computing one needs PyTorch",
+            f"{_title(network)} has no reference yet, and computing one needs PyTorch",
             fix=f"install PyTorch for {python}, or run `dlmarks reference --network "
-            f"{network.path}` once",
+            f"{network.path}{_options(network)}` once",
         )
     stack = choose_stack("pytorch", cpu_device(machine), store.is_built)
     assert isinstance(stack, Stack)

@@ -21,7 +21,8 @@ class Reference:
     """The loss, logits and gradient sketches of two samples, each taken alone.
 
     A sample also holds `inference` if that differs from training, `carried` for a second step
-    from carried state, and batch norm's `statistics`.
+    from carried state, and batch norm's `statistics`. For serving it has only the `logits` at some
+    positions, and the `cache`.
     """
 
     fingerprint: str
@@ -32,6 +33,8 @@ class Reference:
     def expected(self, batch: int) -> dict[str, Any]:
         """What a step must give on the known batch of this size."""
         counts, name = sample_counts(batch), route(batch)
+        if "cache" in self.samples[0]:
+            return {"counts": counts, "route": name, "samples": self.samples}
         training: dict[str, Any]
         if not self.whole_batch:
             training = _combined(self.samples, counts)
@@ -81,7 +84,7 @@ def route(batch: int) -> str:
 def reference_path(network: Network, home: Home) -> Path:
     """Where `dlmarks reference` puts it."""
     if network.path.is_relative_to(RECIPES):
-        return RECIPES / "references" / f"{network.name}.json"
+        return RECIPES / "references" / f"{network.reference_name}.json"
     return cache_path(network, home)
 
 
@@ -91,7 +94,8 @@ def cache_path(network: Network, home: Home) -> Path:
 
 def find_reference(network: Network, home: Home) -> Reference | None:
     # A copy of a shipped network, as a run folder holds, has the shipped reference.
-    for path in (RECIPES / "references" / f"{network.name}.json", cache_path(network, home)):
+    shipped = RECIPES / "references" / f"{network.reference_name}.json"
+    for path in (shipped, cache_path(network, home)):
         # A damaged file is as good as none: the reference is computed again.
         with suppress(OSError, ValueError, TypeError):
             reference = Reference(**json.loads(path.read_bytes()))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from dlmarks.dimensions import Dimensions
+from dlmarks.dimensions import SERVING_STEPS, TRAINING_STEPS, Dimensions
 from dlmarks.files import json_sha256
 from dlmarks.kind import known_task
 
@@ -23,7 +23,10 @@ Status = Literal[
     "failed",
 ]
 # The arithmetic of each timed step, counting a backward pass as two forward ones.
-FORWARD_PASSES = {"forward": 1, "forward-backward": 3, "forward-backward-update": 3}
+FORWARD_PASSES = {
+    **dict.fromkeys(("forward", *SERVING_STEPS), 1),
+    **dict.fromkeys(TRAINING_STEPS, 3),
+}
 # The label of a GPU's cases while the other GPUs of its node are at work too.
 LOADED = "loaded"
 TIMED: tuple[Status, ...] = ("verified", "unverified", "imported")
@@ -146,6 +149,8 @@ class Verification(Stored):
     update_error: float | None = None
     worst_update: str | None = None
     statistics_error: float | None = None
+    # Of the keys and values that a prefill or decoding has stored. The logits' limit holds for it.
+    cache_error: float | None = None
     # Below fp32, the last layer's gradients have a tighter limit than the others.
     last_gradient_tolerance: float | None = None
     last_gradient_error: float | None = None
@@ -350,6 +355,11 @@ class PlannedCase(Stored):
     baseline: bool = False
     training_steps: int | None = None
     curve: tuple[str, float] | None = None
+    # Of one sample, where its length or its step makes them other than its network's.
+    macs: int | None = None
+    tokens: int | None = None
+    # The weights, keys and values that a decoding step reads.
+    values_read: int | None = None
 
 
 class SkippedFramework(Stored):

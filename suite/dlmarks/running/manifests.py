@@ -4,6 +4,7 @@ import platform
 import uuid
 from dataclasses import asdict
 
+from dlmarks.catalog.decoder_costs import values_read
 from dlmarks.catalog.graph import SEED
 from dlmarks.catalog.subject import Subject
 from dlmarks.dimensions import dimensions_of
@@ -95,11 +96,19 @@ def describe_run(
                 baseline=case.is_baseline,
                 training_steps=case.training_steps,
                 curve=case.curve,
+                **_own_counts(case),
             )
             for case in plan.cases
         ],
         skipped=[records.SkippedFramework(**asdict(skipped)) for skipped in plan.skipped],
     )
+
+
+def _own_counts(case: Case) -> dict[str, int | None]:
+    if not (case.graph and case.sequence):
+        return {}
+    read = values_read(case.graph, case.batch) if case.step == "decode" else None
+    return {"macs": case.facts.macs, "tokens": case.facts.tokens, "values_read": read}
 
 
 def _subject_info(subject: Subject) -> records.NetworkInfo:

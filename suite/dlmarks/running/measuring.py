@@ -221,7 +221,7 @@ def guessed_seconds(case: Case, timing: Timing) -> float:
         return 0
     if not case.threads or not case.graph:
         return _GUESSED_START_S + budget
-    macs = _FORWARD_PASSES_IN_A_SLOW_CASE * case.graph.macs * case.batch
+    macs = _FORWARD_PASSES_IN_A_SLOW_CASE * (case.facts.macs or 0) * case.batch
     return _GUESSED_START_S + max(
         budget, macs / case.ranks / case.threads / _GUESSED_MACS_PER_THREAD_S
     )

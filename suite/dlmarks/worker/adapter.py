@@ -20,8 +20,8 @@ _TIMED_SHARE_OF_RATE = 1e-9
 _FP16_LOSS_SCALE = 256.0
 # In mixed precision, the layers whose operands are rounded to 16 bits, and those that work in 32.
 # The rest keep their input's type. Not every framework has a 16-bit LSTM, so none uses one.
-IN_16_BITS = ("conv", "dense", "attention")
-IN_FP32 = ("lstm", "lrn", "layer-norm")
+IN_16_BITS = ("conv", "dense", "attention", "rotary-attention", "swiglu")
+IN_FP32 = ("lstm", "lrn", "layer-norm", "rms-norm")
 
 
 class Outputs(NamedTuple):
@@ -38,6 +38,14 @@ class CaseError(Exception):
 
 class Unsupported(CaseError):
     """The framework cannot express the case; the message says what it lacks."""
+
+
+def trains(job: FrameworkJob) -> bool:
+    return job["step"].startswith("forward-backward")
+
+
+def serves(job: FrameworkJob) -> bool:
+    return job["step"] in ("prefill", "decode")
 
 
 class Adapter(ABC):
@@ -58,7 +66,7 @@ class Adapter(ABC):
         self._training: Json = job["network"]["training"]
         self._sums_tokens = "labels" in self._network and self._training["token_loss"] == "sum"
         self._on_gpu: bool = job["device"] == "gpu"
-        self._trains: bool = job["step"] != "forward"
+        self._trains: bool = trains(job)
         self._updates: bool = job["step"] == "forward-backward-update"
         self._feeds_from_host: bool = job["feed"] == "host"
         self._precision: str = job["precision"]
@@ -224,6 +232,10 @@ def create_adapter(job: NetworkJob) -> Adapter:
     if "model" in job:
         module = adapter_module(job, "model", "runs no models")
         kind = module.PARALLEL_ADAPTER if job["ranks"] > 1 else module.ADAPTER
+    elif serves(job):
+        kind = adapter_module(job, "serving", "can neither prefill nor decode").ADAPTER
+    elif job["sharding"] == "full":
+        kind = adapter_module(job, "sharded", "cannot shard its weights").ADAPTER
     elif job["ranks"] > 1:
         kind = adapter_module(job, "parallel", "runs on one rank only").ADAPTER
     else:

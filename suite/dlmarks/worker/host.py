@@ -49,6 +49,12 @@ def share_one_heap() -> None:
     _set_malloc_option(_M_ARENA_MAX, 1)
 
 
+def release_free_memory() -> None:
+    """A process on a CPU otherwise keeps all that it has ever used."""
+    with suppress(AttributeError):  # not glibc
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _set_malloc_option(option: int, value: int) -> None:
     with suppress(AttributeError):  # not glibc
         ctypes.CDLL(None).mallopt(option, value)

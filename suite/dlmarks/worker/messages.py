@@ -62,6 +62,8 @@ class FrameworkJob(Job):
     feed: str
     ranks: int
     nodes: int
+    sequence: Optional[int]
+    sharding: str
 
 
 class NetworkJob(FrameworkJob):

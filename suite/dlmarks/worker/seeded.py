@@ -12,6 +12,7 @@ from .messages import Json
 Array = Any
 
 _CHUNK = 1 << 20
+_POOL_PER_ROW = 16
 
 
 class Batch(NamedTuple):
@@ -41,7 +42,7 @@ def uniform(seed: int, name: str, shape: Sequence[int], deviation: float) -> Arr
 
 def weights(seed: int, node: Json) -> List[Array]:
     """A layer's weights. A kernel has outputs first, then inputs, height and width."""
-    return [_drawn(seed, weight) for weight in node["weights"]]
+    return [drawn(seed, weight) for weight in node["weights"]]
 
 
 def named_weights(seed: int, network: Json) -> Iterator[Tuple[str, Array]]:
@@ -54,10 +55,27 @@ def named_statistics(seed: int, network: Json) -> Iterator[Tuple[str, Array]]:
     """The means and variances that batch norm has stored before the first step."""
     for node in nodes_of(network, "batch-norm"):
         for statistic in node["statistics"]:
-            yield statistic["name"], _drawn(seed, statistic)
+            yield statistic["name"], drawn(seed, statistic)
 
 
-def _drawn(seed: int, tensor: Json) -> Array:
+def pool_and_starts(seed: int, weight: Json) -> Tuple[Array, Array]:
+    """Each row of a pooled matrix is a stretch of one short list of random values.
+
+    A device copies those rows at the speed of its memory. Drawing 8 billion would take a minute.
+    """
+    (rows, columns), name = weight["shape"], weight["name"]
+    pool = uniform(seed, name, [_POOL_PER_ROW * rows + columns], weight["deviation"])
+    random = stream(seed, name + " rows")
+    starts = _POOL_PER_ROW * random.permutation(rows) + random.randint(0, _POOL_PER_ROW, rows)
+    return pool, starts.astype(np.int32)
+
+
+def drawn(seed: int, tensor: Json) -> Array:
+    if tensor.get("pooled"):
+        pool, starts = pool_and_starts(seed, tensor)
+        columns = tensor["shape"][1]
+        shape, strides = (pool.size - columns, columns), pool.strides * 2
+        return np.lib.stride_tricks.as_strided(pool, shape, strides)[starts]
     values = uniform(seed, tensor["name"], tensor["shape"], tensor["deviation"])
     if "mean" in tensor:
         values += np.float32(tensor["mean"])

@@ -108,23 +108,9 @@ class Verification:
     def _check_outputs(self, outputs: Outputs, expected: Json) -> None:
         logits, loss = map(self._adapter.to_host, (outputs.logits, outputs.loss))
         confirm_logits(logits, self._job["precision"])
-        self._note("logits", self._logits_error(logits, expected["logits"]))
+        counts, shape = self._expected["counts"], self._job["network"]["layers"][-1]["output"]
+        self._note("logits", logits_error(logits, expected["logits"], counts, shape))
         self._note("loss", relative_error(loss, expected["loss"]))
-
-    def _logits_error(self, logits: Array, expected: List[Array]) -> float:
-        counts = self._expected["counts"]
-        if logits.shape != (sum(counts), *self._job["network"]["layers"][-1]["output"]):
-            return math.inf
-        if logits[0].size <= MAX_COPIED_LOGITS:
-            rows = np.repeat(expected, counts, axis=0)
-            return relative_error(logits.reshape(len(logits), -1), rows)
-        # One row of each sample is sketched, and its repeats are compared with that row.
-        errors = []
-        digests = [digest for digest, count in zip(expected, counts) if count]
-        for group, digest in zip(groups_of(logits, counts), digests):
-            errors.append(relative_error(logits_digest(group[0]), digest))
-            errors += [_distance(row, group[0]) for row in group[1:]]
-        return max(errors)
 
     def _check_gradients(self, gradients: Named) -> None:
         found = {name: sketch(gradient) for name, gradient in gradients}
@@ -213,6 +199,24 @@ class Verification:
             summary[kind + "_error"] = error if math.isfinite(error) else None
         summary.update(("worst_" + kind, name) for kind, name in self._worst.items())
         return summary
+
+
+def logits_error(
+    logits: Array, expected: List[Array], counts: List[int], shape: List[int]
+) -> float:
+    """Of a batch that holds each known sample `counts` times. `shape` is that of one's logits."""
+    if logits.shape != (sum(counts), *shape):
+        return math.inf
+    if logits[0].size <= MAX_COPIED_LOGITS:
+        rows = np.repeat(expected, counts, axis=0)
+        return relative_error(logits.reshape(len(logits), -1), rows)
+    # One row of each sample is sketched, and its repeats are compared with that row.
+    errors = []
+    digests = [digest for digest, count in zip(expected, counts) if count]
+    for group, digest in zip(groups_of(logits, counts), digests):
+        errors.append(relative_error(logits_digest(group[0]), digest))
+        errors += [_distance(row, group[0]) for row in group[1:]]
+    return max(errors)
 
 
 def _distance(row: Array, first: Array) -> float:

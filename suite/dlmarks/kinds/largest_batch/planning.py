@@ -23,7 +23,7 @@ def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
     stacks, threads = maker.stacks_for_study(choice), maker.threads(device)[0]
     for sweep in maker.subjects.sweeps:
         for case in maker.variants(device, stacks, sweep, max(sweep.batches), threads):
-            if case.feed == maker.first_feed:
+            if case.feed == maker.first_feed and maker.fits(replace(case, batch=1)):
                 yield replace(case, task="largest-batch", training_steps=None, curve=None)
 
 

@@ -68,7 +68,7 @@ def verify_and_time(
     *,
     ceilings: bool = False,
 ) -> Outcome:
-    reference = attempts.references.get(case.network.name)
+    reference = attempts.references.get(case.graph.reference_name) if case.graph else None
     if reason := obstacle_to(case, reference):
         return unsupported(reason)
     if reference:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 from dlmarks.launching.worker_process import Answer
+from dlmarks.planning.language import shortage_of
 from dlmarks.planning.plan import Case
 from dlmarks.planning.settings import lack_of, precisions_in
 from dlmarks.results.records import Settings, Status, Trial, Tuning
@@ -57,6 +58,8 @@ class Search:
     def _try(self, settings: Settings) -> _Verified | None:
         if lack_of(settings.precision, settings.mode, self.case.stack, self.case.device):
             return None
+        if shortage_of(with_settings(self.case, settings)) and not shortage_of(self.case):
+            return None  # a narrower precision fits
         answer = self.measure(with_settings(self.case, settings))
         self.first_answer = self.first_answer or answer
         is_verified = answer["status"] == "verified"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dlmarks.catalog.versions import versions_in
-from dlmarks.dimensions import CPU
+from dlmarks.dimensions import CPU, TRAINING_STEPS
 from dlmarks.report.analysis.differences import disturbances_of
 from dlmarks.report.cells.cell import Cell
 
@@ -37,7 +37,7 @@ def _cause(cell: Cell) -> str | None:
     setting = cell.setting
     if not (cell.run and setting.device == CPU):
         return None
-    is_plain_training = setting.mode == "standard" and setting.step != "forward"
+    is_plain_training = setting.mode == "standard" and setting.step in TRAINING_STEPS
     if _is(cell, "tensorflow", (2,)) and cell.workload.network == "overfeat" and is_plain_training:
         return (
             "on CPUs with AVX-512, oneDNN picks its unoptimised reference kernel for the first "

@@ -159,7 +159,9 @@ class Cell:
     def definition(self) -> Definition:
         # A table's count may be rounded, and that of a mismatch wrong.
         parameters = self.parameters if self.status == "verified" else None
-        return Definition(self.extras.layers_hash, self.extras.optimiser, self.macs, parameters)
+        # One network has other counts at each length, and positions may have weights of their own.
+        counts = (None, None) if self.setting.sequence else (self.macs, parameters)
+        return Definition(self.extras.layers_hash, self.extras.optimiser, *counts)
 
     def is_same_network(self, other: "Cell") -> bool:
         """Two users may give one name to different layers."""

@@ -54,6 +54,10 @@ class Extras:
     kernels: str | None = None
     # What it was verified against: a network as "dlmarks" builds it, or a model's "own" code.
     reference: str | None = None
+    # The kernel of its attention, where the framework has told.
+    attention: str | None = None
+    # The weights and the cache that one decoding step reads.
+    bytes_read: int | None = None
 
 
 NO_EXTRAS = Extras()
@@ -106,6 +110,7 @@ def settings_of(records: Sequence[Record]) -> dict[str, Any]:
     return {
         "extra_work": "; ".join(first.extra_work) or None,
         "layout": first.provenance.layout or None,
+        "attention": first.options.get("attention"),
         "kernels": first.options.get("kernels"),
         "tuned_precision": chosen.precision if chosen else None,
         "tuned_settings": _described(chosen) if chosen else None,

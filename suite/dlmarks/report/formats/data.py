@@ -10,6 +10,7 @@ from dlmarks.estimates import Estimate
 from dlmarks.json_keys import Fields
 from dlmarks.report.analysis.aggregates import Span
 from dlmarks.report.analysis.grids import Grid
+from dlmarks.report.analysis.language import tokens_per_joule, tokens_per_second, utilisation
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.cells.cell import (
     Cell,
@@ -86,7 +87,7 @@ def _time_fields(ms: Estimate | None, cell: Cell) -> Fields:
     return {
         **interval_fields("ms", ms),
         "samples_per_s": rate,
-        "words_per_s": rate * cell.extras.tokens if rate and cell.extras.tokens else None,
+        "words_per_s": tokens_per_second(ms, cell) if ms else None,
         "tflops": effective_tflops(ms, cell) if ms else None,
     }
 
@@ -147,7 +148,20 @@ def _cells(report: Report) -> Iterator[Fields]:
             "forward_pilot_ms": _pilot(cell.forward_ms),
             "lag": lag.factor if lag else None,
             "lag_cause": lag.cause if lag else None,
+            **_language_fields(cell),
         }
+
+
+def _language_fields(cell: Cell) -> Fields:
+    share = utilisation(cell)
+    used, decodes = share.value if share else None, cell.setting.step == "decode"
+    return {
+        "tokens_per_second": tokens_per_second(cell.ms, cell) if cell.ms else None,
+        "tokens_per_joule": tokens_per_joule(cell),
+        "mfu": None if decodes else used,
+        "bandwidth_utilisation": used if decodes else None,
+        "peak_source": share.peak if share else None,
+    }
 
 
 def _geomeans(report: Report) -> Iterator[Fields]:
@@ -159,6 +173,7 @@ def _geomeans(report: Report) -> Iterator[Fields]:
             **interval_fields("forward_ms", mean.forward_ms),
             "frameworks": mean.frameworks,
             "flags": _flags(mean.cells),
+            "tokens_per_second": tokens_per_second(mean.ms, mean.cells[0]),
         }
 
 

@@ -51,6 +51,7 @@ _ONLY_IN_EXPORTS = (
         "forward_pilot_ms",
         "lag",
         "lag_cause",
+        *("tokens_per_second", "tokens_per_joule", "mfu", "bandwidth_utilisation", "peak_source"),
     ),
 )
 _SYNONYMS = {

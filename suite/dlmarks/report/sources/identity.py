@@ -17,7 +17,7 @@ from dlmarks.results.records import Manifest, NetworkInfo
 _COMPUTING = (
     *("type", "input", "output", "kernel", "stride", "padding", "activation", "epsilon"),
     *("momentum", "radius", "alpha", "beta", "offset", "rate", "carry_state", "heads", "causal"),
-    "index",
+    *("index", "kv_heads", "theta", "stretch"),
 )
 
 

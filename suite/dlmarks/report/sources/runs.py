@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
+from dlmarks.catalog.decoder_costs import width_of
 from dlmarks.catalog.model import names_a_model
 from dlmarks.catalog.versions import versions_in
 from dlmarks.estimates import Estimate
@@ -111,7 +112,10 @@ def _cell(
     stack = next(stack for stack in manifest.stacks if stack.name == key.stack)
     network = next(network for network in manifest.networks if network.name == key.network)
     network = network.model_copy(
-        update={"macs": network.macs or decisive.macs, "tokens": network.tokens or decisive.tokens}
+        update={
+            "macs": case.macs or network.macs or decisive.macs,
+            "tokens": case.tokens or network.tokens or decisive.tokens,
+        }
     )
     checks = [record.verification for record in records if record.verification]
     first_steps = [record.first_step_ms for record in timed if record.first_step_ms]
@@ -126,6 +130,7 @@ def _cell(
         communication_share=communication_share(timed),
         released=stack.released if version == stack.version else None,
         target_percent=target,
+        bytes_read=case.values_read and case.values_read * width_of(decisive.precision),
         reference=next((check.reference or "dlmarks" for check in checks), None),
         **settings_of(timed),
     )

@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
+from dlmarks.catalog.decoder_costs import facts_of_step
 from dlmarks.catalog.lookup import shipped_gpus
+from dlmarks.catalog.subject import Facts
 from dlmarks.dimensions import DIMENSIONS, NAMES
 from dlmarks.errors import DlmarksError, suggestion
 from dlmarks.estimates import Estimate
@@ -213,10 +215,12 @@ class _TableReader:
             self._remarks[f"{name} was taken at its usual batch of {batch}"].append(line)
         processes = 0 if given.get("processes") == "0" else parsed(given, "processes", whole_number)
         is_timed, setting = status in TIMED, self._setting(given)
-        macs = parsed(given, "macs", whole_number) or (known.macs if known else None)
+        facts = _facts_of(known.name, setting.sequence, setting.step) if known else Facts()
+        macs = parsed(given, "macs", whole_number) or facts.macs
         more = exported_fields(given) if self._is_export else {}
-        if known and macs == known.macs and not self._is_export:
-            more = {"extras": _extras_of(known.name, setting.step)}
+        if known and macs == facts.macs and not self._is_export:
+            extras = _extras_of(known.name, setting.step)
+            more = {"extras": replace(extras, tokens=facts.tokens) if setting.sequence else extras}
 
         def time(name: str) -> float | None:
             """A result's unit holds for that result alone."""
@@ -225,7 +229,7 @@ class _TableReader:
             number, unit = words.unit_in_cell(given[name])
             unit = unit or (given["unit"] if name == "ms" else "ms")
             value = parsed(given | {name: number}, name, self._numerals.positive)
-            return value and words.milliseconds(value, unit, batch, known.tokens if known else None)
+            return value and words.milliseconds(value, unit, batch, facts.tokens)
 
         return Cell(
             setting=setting,
@@ -319,6 +323,12 @@ def _estimate(
 def _extras_of(shipped: str, step: str) -> Extras:
     """A table that names a shipped network is taken to mean its layers."""
     return Extras(**Identity(columns.known_networks()[words.squeezed(shipped)]).extras(step))
+
+
+@lru_cache(maxsize=1024)
+def _facts_of(shipped: str, sequence: int | None, step: str) -> Facts:
+    network = columns.known_networks()[words.squeezed(shipped)]
+    return facts_of_step(network.resolved(sequence), step) if network.tokens else network.facts
 
 
 @lru_cache(maxsize=1024)

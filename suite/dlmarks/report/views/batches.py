@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.common import Part, curves, line_label, per_second, timed_cells
+from dlmarks.report.views.language import is_of_language
 
 
 def batch_views(report: Report) -> Iterator[Part]:
     swept = [g for g in report.grids if len({w.network for w in g.columns}) < len(g.columns)]
+    swept = [grid for grid in swept if not is_of_language(grid)]  # which are drawn in tokens
     points = (
         (
             cell,

@@ -8,6 +8,7 @@ from dlmarks.report.analysis.model import Report
 from dlmarks.report.views.charts import study_charts
 from dlmarks.report.views.common import Figure, Part
 from dlmarks.report.views.fleet import fleet_views
+from dlmarks.report.views.language import is_of_language, language_views
 from dlmarks.report.views.readings import reading_tables
 from dlmarks.report.views.settings import ceiling_table
 from dlmarks.report.views.side_by_side import side_by_side_views
@@ -26,7 +27,8 @@ def report_tables(report: Report) -> list[Table]:
 def whole_tables(report: Report, *, brief: bool = False) -> list[Table]:
     tables = [part for part in fleet_views(report) if isinstance(part, Table)]
     if not report.is_fleet_check:
-        tables += device_tables(report) if brief else study_tables(report)
+        tables += [part for part in language_views(report) if isinstance(part, Table)]
+        tables += device_tables(_without_language(report)) if brief else study_tables(report)
         tables += [part for part in _parts(report) if isinstance(part, Table)]
         tables += [] if brief else [ceiling_table(report), *reading_tables(report)]
     else:
@@ -43,8 +45,16 @@ def report_figures(report: Report) -> list[Figure]:
     """What a study is about comes before the step times that every study has."""
     parts = list(fleet_views(report))
     if not report.is_fleet_check:
-        parts += [*_parts(report), *study_charts(report)]
+        parts += [*language_views(report), *_parts(report), *study_charts(report)]
     return [part for part in parts if not isinstance(part, Table)]
+
+
+def _without_language(report: Report) -> Report:
+    """Its own tables have said all, unless there are speedups."""
+    compared = {matchup.grid for matchup in report.matchups}
+    return replace(
+        report, grids=[g for g in report.grids if g in compared or not is_of_language(g)]
+    )
 
 
 def _parts(report: Report) -> Iterator[Part]:

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from dlmarks.dimensions import SERVING_STEPS
 from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of, significant
 from dlmarks.report.analysis.aggregates import Geomean, Matchup, Pair, Span
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.laggards import LAG_LIMIT
+from dlmarks.report.analysis.language import tokens_per_second
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.cells.cell import (
     Cell,
+    Setting,
     Software,
     Workload,
     effective_tflops,
@@ -82,7 +85,9 @@ class _DeviceTable:
         headers = ["ms per batch", *map(report.heading, grid.columns)]
         headers += [f"over {matchup.baseline.name}" for matchup in matchups]
         title = ": ".join(filter(None, [grid.name, describe_grid(grid)]))
-        self._table = Table(title, headers, legend=_legend(grid))
+        length = f", at {grid.setting.sequence} tokens" if grid.setting.sequence else ""
+        legend = legend_of(grid.setting, list(grid.cells), f"{length}; batch size in brackets")
+        self._table = Table(title, headers, legend=legend)
 
     def build(self, means: Sequence[Geomean]) -> Table:
         self._add_software_rows()
@@ -199,20 +204,19 @@ def _cell_entry(cell: Cell, grid: Grid, fastest: float | None, table: Table) -> 
 def _rates(ms: Estimate, cell: Cell) -> tuple[str, ...]:
     tflops = effective_tflops(ms, cell)
     samples = f"{significant(samples_per_second(ms, cell.workload))} samples/s"
-    if cell.extras.tokens:
-        words = samples_per_second(ms, cell.workload) * cell.extras.tokens
-        samples = f"{significant(words)} words/s"
+    if tokens := tokens_per_second(ms, cell):
+        samples = f"{significant(tokens)} {'tokens' if cell.setting.sequence else 'words'}/s"
     return (samples, f"{significant(tflops)} TFLOP/s") if tflops else (samples,)
 
 
-def _legend(grid: Grid) -> list[str]:
-    setting, cells = grid.setting, list(grid.cells)
+def legend_of(setting: Setting, cells: Sequence[Cell], remark: str) -> list[str]:
     step = setting.step.replace("-", " + ").capitalize()
     fed = ", with the input copied from the host" if setting.feed == "host" else ""
     how = f"in {setting.precision}" + (f", {setting.mode}" if setting.mode != "standard" else "")
+    how += ", sharded" if setting.sharding != "none" else ""
     if setting.mode == "tuned":
         how = "with each cell's fastest verified settings"
-    lines = [f"{step} {how}{fed}; batch size in brackets."]
+    lines = [f"{step} {how}{fed}{remark}."]
     if setting.published:
         lines.append(f"Published, from another software generation: {setting.published}.")
     if not any(cell.run or cell.status == "verified" for cell in cells):
@@ -260,7 +264,7 @@ def _best_table(report: Report) -> Table:
     table.legend.append(
         "TFLOP/s is effective: six operations for each forward multiply-accumulate."
     )
-    if any(grid.setting.step == "forward" for grid in report.grids):
+    if any(grid.setting.step in ("forward", *SERVING_STEPS) for grid in report.grids):
         table.legend.append("In inference it is two.")
     for best in report.best:
         cell, rival = best.cell, best.tied_with

@@ -46,6 +46,9 @@ class Pass(ABC):
         weights = [self.weights[weight["name"]] for weight in node["weights"]]
         return list(map(self.narrow, weights)) if node["type"] in IN_16_BITS else weights
 
+    def tied_to(self, node: Json) -> Any:
+        return self.narrow(self.weights[node["tied"]])
+
     def narrow(self, values: Any) -> Any:
         return values if self.half is None else self.cast(values, self.half)
 

@@ -6,7 +6,7 @@ from typing import Callable, Optional, Union, cast
 
 import numpy as np
 
-from ..adapter import Adapter, CaseError, Outputs, open_adapter
+from ..adapter import Adapter, CaseError, Outputs, open_adapter, trains
 from ..ceilings import measure_ceilings
 from ..channel import Channel
 from ..host import loaded_libraries
@@ -15,10 +15,12 @@ from ..models.adapter import ModelAdapter
 from ..models.verification import ModelVerification
 from ..other_load import job_meter
 from ..precision import confirm_products
+from ..serving.server import Server
+from ..serving.verification import ServingVerification
 from ..timing import Timer
 from ..verification import Verification
 
-AnyVerification = Union[Verification, ModelVerification]
+AnyVerification = Union[Verification, ModelVerification, ServingVerification]
 
 
 def run(job: MeasuringJob, channel: Channel) -> None:
@@ -47,14 +49,14 @@ def measure_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> None:
 
     channel.send(phase="timing")
     adapter.load_timed_batch()
-    communicates = job.get("ranks", 1) > 1 and job["step"] != "forward"
+    communicates = job.get("ranks", 1) > 1 and trains(job) and job["sharding"] == "none"
     if communicates:
         adapter.wait(adapter.local_step())  # compiles it
     adapter.reset_device_memory()
     traces = adapter.trace_count()
     timing = job["timing"]
     result: Answer = {"step": _time(adapter, adapter.step, timing["warmup_s"], timing["step_s"])}
-    if job["step"] != "forward" and timing["forward_s"]:
+    if trains(job) and timing["forward_s"]:
         # The device is warm by now.
         warmup_s = timing["warmup_s"] / 4
         if communicates:
@@ -76,6 +78,8 @@ def verify_case(adapter: Adapter, job: MeasuringJob, channel: Channel) -> Option
 
 
 def _verification_of(adapter: Adapter, job: MeasuringJob, channel: Channel) -> AnyVerification:
+    if isinstance(adapter, Server):
+        return ServingVerification(adapter, job)
     if not isinstance(adapter, ModelAdapter):
         return Verification(adapter, job)
     own = cast(ModelJob, job)

@@ -3,7 +3,7 @@
 import os
 import sys
 from functools import lru_cache
-from typing import Any, Dict, Iterable, Optional, Tuple, cast
+from typing import Any, Dict, Iterable, List, Optional, Tuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ _BLAS_MARKS = {"__onednn": "onednn", "__ynn": "ynnpack", "__xnn": "xnnpack"}
 _HALF_TYPES = {"bf16": jnp.bfloat16, "fp16": jnp.float16}
 # JAX would stop at 75% of the GPU's memory, and run out where the others fit.
 MEMORY_SHARE = 0.9
-_FIRST_WITH_FUSED_ATTENTION = 8
+_FIRST_WITH_FUSED_ATTENTION = [8, 0]
 _WIDEST_FUSED_HEAD = 128
 
 
@@ -40,6 +40,7 @@ class JaxAdapter(Adapter):
         self._device, self.half = self._open_device(job), _HALF_TYPES.get(self._precision)
         offer_layouts(self, job)
         offer_kernels(self, job, "jax", jax.__version__)
+        self._capability = job["capability"]
         self._attention = self._choose_attention(job)
         self._order = ChannelsLast(self._network)
         self._weights: Json = {}
@@ -54,7 +55,7 @@ class JaxAdapter(Adapter):
         self._forward = jax.jit(self._inference)
         if self._updates:
             fresh = optimiser.initial_state(self._training, self._weights)
-            self._optimiser_state = jax.device_put(fresh, self._device)
+            self._optimiser_state = self._placed(fresh)
             self._step = jax.jit(self._gradients_and_update, donate_argnums=(0, 1))
         else:
             self._step = jax.jit(self._gradients)
@@ -66,31 +67,41 @@ class JaxAdapter(Adapter):
         return self._order.weights(self._seed)
 
     def _choose_attention(self, job: NetworkJob) -> str:
-        """Left to itself, JAX never takes cuDNN's fused kernel."""
-        nodes = seeded.nodes_of(self._network, "attention")
-        if not (nodes and self._on_gpu):
+        if not attention_nodes(self._network):
             return "xla"
-        share = job["batch"] // job["ranks"]
-        kinds = {(*node["input"], node["heads"], node["causal"]) for node in nodes}
-        has_kernel = self.half is not None and job["capability"][0] >= _FIRST_WITH_FUSED_ATTENTION
-        is_fused = has_kernel and all(self._cudnn_attends(share, *kind) for kind in kinds)
-        self.options["attention"] = "cudnn" if is_fused else "xla"
-        return str(self.options["attention"])
+        kernel = self._attention_kernel(job["batch"] // job["ranks"], job["step"] == "decode")
+        if self._on_gpu or self._network.get("is_decoder"):
+            self.options["attention"] = kernel
+        return kernel
 
-    def _cudnn_attends(self, batch: int, tokens: int, units: int, heads: int, causal: bool) -> bool:
+    def _attention_kernel(self, batch: int, decodes: bool) -> str:
+        """Left to itself, JAX never takes cuDNN's fused kernel."""
+        if self.half is None or self._capability < _FIRST_WITH_FUSED_ATTENTION:
+            return "xla"
+        kinds = {
+            (*n["input"], n["heads"], n.get("kv_heads", n["heads"]), n.get("causal", True))
+            for n in attention_nodes(self._network)
+        }
+        return "cudnn" if all(self._cudnn_attends(batch, decodes, *k) for k in kinds) else "xla"
+
+    def _cudnn_attends(self, batch: int, decodes: bool, *kind: Any) -> bool:
         """What cuDNN has depends on its version, the GPU and the shape, so it is asked."""
+        tokens, units, heads, kv_heads, causal = kind
 
-        def attend(values: Any) -> Any:
-            return jax.nn.dot_product_attention(
-                values, values, values, is_causal=causal, implementation="cudnn"
-            ).sum()
+        def attend(query: Any, key: Any) -> Any:
+            lengths = jnp.full(batch, tokens, jnp.int32)
+            mask = {"key_value_seq_lengths": lengths} if decodes else {"is_causal": causal}
+            mixed = jax.nn.dot_product_attention(query, key, key, implementation="cudnn", **mask)
+            return mixed.sum()
 
         width = units // heads
         if width % 8 or width > _WIDEST_FUSED_HEAD:
             return False
         try:
-            shape = jax.ShapeDtypeStruct((batch, tokens, heads, width), self.half)
-            self._try_compiling(jax.jit(jax.grad(attend) if self._trains else attend), shape)
+            query = jax.ShapeDtypeStruct((batch, 1 if decodes else tokens, heads, width), self.half)
+            key = jax.ShapeDtypeStruct((batch, tokens, kv_heads, width), self.half)
+            probe = jax.grad(attend, (0, 1)) if self._trains else attend
+            self._try_compiling(jax.jit(probe), query, key)
         except (NotImplementedError, RuntimeError, ValueError) as refusal:
             print(
                 f"Attention is left to XLA, since cuDNN's was refused: {refusal}", file=sys.stderr
@@ -104,6 +115,9 @@ class JaxAdapter(Adapter):
     def _put(self, tensors: Json, values: Iterable[Tuple[str, Array]]) -> None:
         for name, value in values:
             tensors[name] = jax.device_put(value, self._device)
+
+    def _placed(self, optimiser_state: Json) -> Any:
+        return jax.device_put(optimiser_state, self._device)
 
     def _pass(self, weights: Json, state: Json, training: bool) -> JaxPass:
         return JaxPass(weights, state, training, self._on_gpu, self.half, self._attention)
@@ -236,6 +250,10 @@ class JaxAdapter(Adapter):
 
     def trace_count(self) -> int:
         return self._traces
+
+
+def attention_nodes(network: Json) -> List[Json]:
+    return [n for kind in ("attention", "rotary-attention") for n in seeded.nodes_of(network, kind)]
 
 
 def bytes_needed(program: Any) -> Optional[int]:

@@ -9,7 +9,8 @@ import numpy as np
 from jax import lax
 
 from ...messages import Json
-from ..functional import Pass
+from ...seeded import Array
+from ..functional_llama import LlamaPass
 
 # The entries of the state that hold dropout's random key, and 1 or 0 for on or off.
 RANDOM_KEY = "random key"
@@ -21,10 +22,11 @@ _ACTIVATIONS = {
     "tanh": jnp.tanh,
     "gelu": partial(jax.nn.gelu, approximate=False),
     "gelu-tanh": partial(jax.nn.gelu, approximate=True),
+    "silu": jax.nn.silu,
 }
 
 
-class JaxPass(Pass):
+class JaxPass(LlamaPass):
     activations = _ACTIVATIONS
 
     def __init__(
@@ -61,7 +63,7 @@ class JaxPass(Pass):
         return values.reshape(len(values), -1)
 
     def dense(self, node: Json, values: Any) -> Any:
-        tied = [self.narrow(self.weights[node["tied"]]).T] if "tied" in node else []
+        tied = [self.tied_to(node).T] if "tied" in node else []
         kernel, *bias = tied + self.weights_of(node)
         return self._biased(values @ kernel, bias[0]) if bias else values @ kernel
 
@@ -119,6 +121,42 @@ class JaxPass(Pass):
         )
         mixed = self._attend(query, key, value, is_causal=node["causal"])
         return self._biased(mixed.reshape(values.shape) @ kernel, bias)
+
+    def rms_norm(self, node: Json, values: Any) -> Any:
+        squares = jnp.mean(values * values, -1, keepdims=True)
+        return values * lax.rsqrt(squares + node["epsilon"]) * self.weights_of(node)[0]
+
+    def project(self, values: Any, kernel: Any) -> Any:
+        return jnp.einsum("...i,oi->...o", values, kernel)
+
+    def reshape(self, values: Any, shape: Sequence[int]) -> Any:
+        return values.reshape(shape)
+
+    def split(self, values: Any, sizes: List[int], axis: int) -> Sequence[Any]:
+        return list(jnp.split(values, np.cumsum(sizes[:-1]), axis))
+
+    def join(self, parts: List[Any]) -> Any:
+        return jnp.concatenate(parts, -1)
+
+    def at_position(self, table: Array) -> Any:
+        rows = jnp.asarray(table, jnp.float32)
+        return rows if self.position is None else lax.dynamic_slice_in_dim(rows, self.position, 1)
+
+    def remember(self, name: str, key: Any, value: Any) -> Sequence[Any]:
+        if self.cache is None:
+            return key, value
+        both = [key, value]
+        if self.position is not None:
+            write = partial(lax.dynamic_update_slice_in_dim, start_index=self.position, axis=1)
+            both = list(map(write, self.cache[name], both))
+        self.cache[name] = both
+        return both
+
+    def attend(self, query: Any, key: Any, value: Any) -> Any:
+        if self.position is None:
+            return self._attend(query, key, value, is_causal=True)
+        lengths = jnp.full(len(query), self.position + 1, jnp.int32)
+        return self._attend(query, key, value, key_value_seq_lengths=lengths)
 
     def _biased(self, values: Any, bias: Any) -> Any:
         if self.on_gpu or self.half is None:

@@ -16,8 +16,8 @@ from . import optimiser
 from .adapter import JaxAdapter, in_host_memory, open_device
 from .layers import RANDOM_KEY, JaxPass
 
-_AXIS = "ranks"
-_SPLIT, _COPIED = PartitionSpec(_AXIS), PartitionSpec()
+AXIS = "ranks"
+SPLIT, COPIED = PartitionSpec(AXIS), PartitionSpec()
 
 
 class ParallelJaxAdapter(JaxAdapter):
@@ -25,15 +25,19 @@ class ParallelJaxAdapter(JaxAdapter):
 
     def __init__(self, job: NetworkJob) -> None:
         self._ranks: int = job["ranks"]
-        self._mesh = Mesh(np.array(_open_devices(job)), (_AXIS,))
-        self._split, self._copied = (NamedSharding(self._mesh, s) for s in (_SPLIT, _COPIED))
+        self._mesh = Mesh(np.array(_open_devices(job)), (AXIS,))
+        self._split, self._copied = (NamedSharding(self._mesh, s) for s in (SPLIT, COPIED))
         super().__init__(job)
-        if self._updates:
-            self._optimiser_state = jax.device_put(self._optimiser_state, self._copied)
+        self._make_functions()
+
+    def _placed(self, optimiser_state: Json) -> Any:
+        return jax.device_put(optimiser_state, self._copied)
+
+    def _make_functions(self) -> None:
         self._step = self._compiled_step(all_reduce)
         self._local_step = self._compiled_step(lambda gradients: gradients)
-        inputs = (_COPIED, _SPLIT, _SPLIT, _SPLIT)
-        self._forward = jax.jit(self._on_each(self._inference_here, inputs, _SPLIT))
+        inputs = (COPIED, SPLIT, SPLIT, SPLIT)
+        self._forward = jax.jit(self._on_each(self._inference_here, inputs, SPLIT))
 
     def _on_each(self, work: Any, inputs: Any, outputs: Any) -> Any:
         # Unchecked, since JAX would otherwise sum the gradients of copied weights by itself.
@@ -42,13 +46,13 @@ class ParallelJaxAdapter(JaxAdapter):
         )
 
     def _compiled_step(self, combine: Callable[[Json], Json]) -> Any:
-        inputs = (_SPLIT, _SPLIT, _SPLIT)
-        outputs = (Outputs(_SPLIT, _SPLIT, _COPIED), _SPLIT)
+        inputs = (SPLIT, SPLIT, SPLIT)
+        outputs = (Outputs(SPLIT, SPLIT, COPIED), SPLIT)
         if not self._updates:
             work = partial(self._gradients_here, combine)
-            return jax.jit(self._on_each(work, (_COPIED, *inputs), outputs))
+            return jax.jit(self._on_each(work, (COPIED, *inputs), outputs))
         work = partial(self._update_here, combine)
-        step = self._on_each(work, (_COPIED,) * 3 + inputs, (*outputs, _COPIED, _COPIED))
+        step = self._on_each(work, (COPIED,) * 3 + inputs, (*outputs, COPIED, COPIED))
         return jax.jit(step, donate_argnums=(0, 1))
 
     def _inference_here(self, weights: Json, state: Json, *batch: Any) -> Outputs:
@@ -122,7 +126,7 @@ class ParallelJaxAdapter(JaxAdapter):
 
 
 def all_reduce(gradients: Json) -> Any:
-    return jax.lax.pmean(gradients, _AXIS)
+    return jax.lax.pmean(gradients, AXIS)
 
 
 def _first_row(state: Json) -> Json:

@@ -7,16 +7,18 @@ from typing import Any, Iterable, List, Tuple
 from unittest import mock
 
 import jax
+import numpy as np
 from jax.experimental import topologies
 
 from ... import seeded
-from ...adapter import CaseError
+from ...adapter import CaseError, serves
 from ...channel import Channel
 from ...host import loaded_libraries
 from ...messages import Json, NetworkJob
 from ...seeded import Array
 from ...tasks.rehearse import RehearsalJob, batch_shape, one_sample
 from .adapter import MEMORY_SHARE, JaxAdapter, bytes_needed, configure
+from .serving import JaxServer
 
 # From each compute capability on: KiB of shared memory for a multiprocessor and for a block, and
 # threads for a multiprocessor. The figures are those of the CUDA programming guide.
@@ -67,6 +69,9 @@ class JaxRehearsal(JaxAdapter):
         for name, value in values:
             tensors[name] = jax.ShapeDtypeStruct(value.shape, value.dtype)
 
+    def _placed(self, optimiser_state: Json) -> Any:
+        return optimiser_state
+
     def _try_compiling(self, function: Any, *arguments: Any) -> None:
         self.lowered(function, *arguments)
 
@@ -87,11 +92,26 @@ class JaxRehearsal(JaxAdapter):
         return [*step, self.lowered(self._forward, self._weights, self._state, *batch)]
 
 
+class ServingRehearsal(JaxServer, JaxRehearsal):
+    def _gathered(self, pool: Array, starts: Array, columns: int, transposed: bool) -> Any:
+        shape = (columns, len(starts)) if transposed else (len(starts), columns)
+        return self._zeros(shape, self.half or np.float32)
+
+    def _zeros(self, shape: Tuple[int, ...], kind: Any) -> Any:
+        return jax.ShapeDtypeStruct(shape, kind)
+
+    def programs(self, job: NetworkJob) -> List[Any]:
+        self.seek(0)
+        self.feed(np.zeros(job["batch"]))
+        prompts = self._zeros((job["batch"], self._length), np.int32)
+        return [self.lowered(self._step, self._weights, self._state if self.decodes else prompts)]
+
+
 def rehearse(job: RehearsalJob, channel: Channel) -> None:
     # Those checks ask the driver. Their part that concerns the image is made below.
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     with _without_asking_the_driver(job):
-        adapter = JaxRehearsal(job)
+        adapter = (ServingRehearsal if serves(job) else JaxRehearsal)(job)
         programs = adapter.programs(job)
         channel.send(reached="traced", options=adapter.options, layout=adapter.layout)
         if not adapter.card:
@@ -100,6 +120,8 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
         if seeded.nodes_of(job["network"], "lstm"):
             notes.append("the memory that cuDNN keeps for an LSTM is not counted")
         if adapter.options.get("attention") == "cudnn":
+            if "__cudnn$fmha" not in programs[0].as_text():
+                raise CaseError("cuDNN's attention was chosen, but the program does not call it")
             notes.append("cuDNN's attention was only traced, since cuDNN needs the GPU to build it")
             jax.clear_caches()
             with mock.patch.object(jax.nn, "dot_product_attention", _in_attentions_place):
@@ -111,7 +133,7 @@ def rehearse(job: RehearsalJob, channel: Channel) -> None:
 def _in_attentions_place(query: Any, key: Any, value: Any, **settings: Any) -> Any:
     """Like the fused kernel, it keeps its three operands for the backward pass, and no scores."""
     query, key, value = jax.lax.optimization_barrier((query, key, value))
-    return query * key * value
+    return query * (key * value).sum((1, 2), keepdims=True)
 
 
 def _without_asking_the_driver(job: NetworkJob) -> ExitStack:

@@ -12,6 +12,7 @@ from ...messages import Json, NetworkJob
 from ...seeded import Array, Batch
 from . import settings
 from .layers import Builder
+from .llama import RotaryAttention
 
 # What clip_grad_norm_ adds to the norm.
 _CLIP_EPSILON = 1e-6
@@ -25,6 +26,8 @@ class PyTorchAdapter(Adapter):
         self._parts = Builder(self._seed, self.device, self._dtype, self._compiles, bool(self.half))
         self._build()
         self._choose_options(job)
+        if self._network.get("is_decoder"):
+            self._note_attention_kernel(job["batch"] // job["ranks"])
         if self.layout == "NHWC":
             self._model.to(memory_format=torch.channels_last)
         self._parameters = list(self._weights.values())
@@ -37,8 +40,16 @@ class PyTorchAdapter(Adapter):
         self._norm_before_clipping: Any = None
         self._objective, self._predict = self._loss_to_train_on, self._loss_and_logits
         if self._compiles:
-            self._objective = settings.compiled(self._objective, self._cuda_graphs)
-            self._predict = settings.compiled(self._predict, self._cuda_graphs)
+            self._compile()
+
+    def _compile(self) -> None:
+        self._objective = settings.compiled(self._objective, self._cuda_graphs)
+        self._predict = settings.compiled(self._predict, self._cuda_graphs)
+
+    def _note_attention_kernel(self, batch: int) -> None:
+        layers = (m for m in self._model.modules() if isinstance(m, RotaryAttention))
+        kernels = (layer.kernel_name(batch, self.half, self._trains) for layer in layers)
+        self.options["attention"] = ", ".join(dict.fromkeys(kernels))
 
     def _open_device(self, job: NetworkJob) -> Any:
         return settings.open_device(job)

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ... import seeded
+from ... import rotary, seeded
 from ...adapter import IN_FP32
 from ...messages import Json
-from . import old_layers
+from . import llama, old_layers
 
 _IS_VERSION_1 = torch.__version__.startswith("1.")
 _ACTIVATIONS: Dict[str, Callable[[], Any]] = {
@@ -141,6 +141,10 @@ class Builder:
         self.dropouts: Dict[str, Any] = {}
         self.lstms: List[Lstm] = []
         self.extra_work: Set[str] = set()
+        # Serving keeps its matrices in 16 bits, and its attention has a cache.
+        self.matrix_type = dtype
+        self.rotary_attention = llama.RotaryAttention
+        self._turns: Dict[Any, llama.Turns] = {}
 
     def sequence(self, layers: Sequence[Json]) -> Any:
         return nn.Sequential(*[module for node in layers for module in self._modules(node)])
@@ -182,6 +186,11 @@ class Builder:
             "embedding": lambda: self._seeded(nn.Embedding(1, 1), node),
             "lstm": lambda: self._lstm(node),
             "attention": lambda: self._attention(node),
+            "rms-norm": lambda: self._seeded(llama.RmsNorm(node["epsilon"]), node),
+            "rotary-attention": lambda: self.rotary_attention(
+                node, self._turns_of(node), *self._parameters(node)
+            ),
+            "swiglu": lambda: llama.SwiGlu(*self._parameters(node)),
             "to-tokens": ToTokens,
             "class-token": lambda: self._seeded(ClassToken(), node),
             "position-embedding": lambda: self._seeded(PositionEmbedding(), node),
@@ -192,10 +201,23 @@ class Builder:
         return makers[node["type"]]()
 
     def _parameters(self, node: Json) -> Iterator[Any]:
-        for weight, value in zip(node["weights"], seeded.weights(self._seed, node)):
-            parameter = nn.Parameter(torch.from_numpy(value).to(self._device, self._dtype))
-            self.weights[weight["name"]] = parameter
+        for weight in node["weights"]:
+            self.weights[weight["name"]] = parameter = nn.Parameter(self.drawn(weight))
             yield parameter
+
+    def drawn(self, weight: Json) -> Any:
+        if not weight.get("pooled"):
+            values = seeded.drawn(self._seed, weight)
+            return torch.from_numpy(values).to(self._device, self._dtype)
+        pool, starts = map(torch.from_numpy, seeded.pool_and_starts(self._seed, weight))
+        stretches = pool.to(self._device, self.matrix_type).unfold(0, weight["shape"][1], 1)
+        return stretches[starts.to(self._device, torch.int64)]
+
+    def _turns_of(self, node: Json) -> llama.Turns:
+        key = rotary.settings_of(node)
+        if key not in self._turns:
+            self._turns[key] = llama.Turns(node, self._device, self._dtype)
+        return self._turns[key]
 
     def _seeded(self, module: Any, node: Json) -> Any:
         for weight, parameter in zip(node["weights"], self._parameters(node)):

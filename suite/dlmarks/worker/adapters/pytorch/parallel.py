@@ -35,18 +35,23 @@ class Share(NamedTuple):
 class ParallelPyTorchAdapter(PyTorchAdapter):
     def __init__(self, job: NetworkJob) -> None:
         self._rank, self._ranks = job["rank"], job["ranks"]
-        on_gpu = job["device"] == "gpu"
-        if on_gpu and torch.cuda.is_available():
+        if job["device"] == "gpu" and torch.cuda.is_available():
             # Before anything is put on "cuda", which then means this one.
             torch.cuda.set_device(job["local_rank"])
         super().__init__(job)
-        join_ranks(job, "nccl" if on_gpu else "gloo")
+        self._spread(job)
+
+    def _join(self, job: NetworkJob) -> None:
+        join_ranks(job, "nccl" if self._on_gpu else "gloo")
         # Checks and agreements go through the hosts, and stay out of the way of the gradients.
         self._hosts = distributed.new_group(backend="gloo", timeout=_PATIENCE)
         torch.manual_seed(self._seed + self._rank)  # each rank draws its own dropout masks
+
+    def _spread(self, job: NetworkJob) -> None:
+        self._join(job)
         self._model = DistributedDataParallel(
             self._model,
-            device_ids=[job["local_rank"]] if on_gpu else None,
+            device_ids=[job["local_rank"]] if self._on_gpu else None,
             # Each rank keeps its own batch-norm statistics, as in the other frameworks.
             **{_BUFFER_SWITCH: False},
         )

@@ -12,12 +12,13 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
 
-from ...adapter import CaseError
+from ...adapter import CaseError, serves
 from ...channel import Channel
 from ...messages import NetworkJob
 from ...tasks.rehearse import RehearsalJob, batch_shape, one_sample
 from . import settings
 from .adapter import PyTorchAdapter
+from .serving import PyTorchServer
 
 _SERVE_CUDA = ("CUDA", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 # On a GPU, the same calls lead to cuDNN's LSTM and to CUDA's own fused attention.
@@ -55,6 +56,9 @@ class PyTorchRehearsal(PyTorchAdapter):
         settings.configure(job)
         return torch.device("cpu")
 
+    def _note_attention_kernel(self, batch: int) -> None:
+        """Only a GPU can tell."""
+
     def run_steps(self, job: NetworkJob) -> None:
         """Two, since the first finds the optimiser without its state."""
         self.prepare_for_timing()
@@ -66,14 +70,27 @@ class PyTorchRehearsal(PyTorchAdapter):
             call()
 
 
+class ServingRehearsal(PyTorchServer, PyTorchRehearsal):
+    def run_steps(self, job: NetworkJob) -> None:
+        self._batch = (self._tokens.new_empty(job["batch"], self._length),)
+        self.step()
+
+
+def _without_values(job: RehearsalJob, mode: FakeTensorMode) -> PyTorchRehearsal:
+    eager: RehearsalJob = {**job, "mode": "standard"}
+    if job["network"].get("is_decoder"):  # whose weights may be too many for this machine
+        with mode:
+            return (ServingRehearsal if serves(job) else PyTorchRehearsal)(eager)
+    # A module cannot be laid out anew once its tensors are fake, so a real one is built first.
+    adapter = PyTorchRehearsal(eager)
+    with FakeCopyMode(mode):
+        return copy.deepcopy(adapter)
+
+
 def rehearse(job: RehearsalJob, channel: Channel) -> None:
     compiles, ledger = job["mode"] == "compiled", Ledger()
-    # A module cannot be laid out anew once its tensors are fake, so a real one is built first.
-    eager: RehearsalJob = {**job, "mode": "standard"}
-    adapter = PyTorchRehearsal(eager)
     without_values = FakeTensorMode(allow_non_fake_inputs=True)
-    with FakeCopyMode(without_values):
-        adapter = copy.deepcopy(adapter)
+    adapter = _without_values(job, without_values)
     with without_values, ledger:
         adapter.run_steps(job)
     # Compiling changes which tensors exist.

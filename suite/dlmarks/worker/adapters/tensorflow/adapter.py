@@ -44,9 +44,11 @@ class TensorFlowAdapter(Adapter):
             own = "oneDNN" if _cpu_blas() == "onednn" else "Eigen"
             self.options["library"] = job["options"].get("library", own)
             self.other_options += other_libraries(self.options["library"])
+        if self._network.get("is_decoder"):
+            self.options["attention"] = "xla" if self._compiles else "unfused"
         self._order = ChannelsLast(self._network)
         with tf.device(self.device):
-            self._weights = {name: tf.Variable(value) for name, value in self._seeded_weights()}
+            self._weights = {name: self._held(value) for name, value in self._seeded_weights()}
             self._optimiser = Optimiser(self._training, self._weights) if self._updates else None
             # Variables, since every argument of a tf.function costs time in Python at each call.
             self._rate = tf.Variable(0.0, trainable=False)
@@ -59,6 +61,9 @@ class TensorFlowAdapter(Adapter):
 
     def _seeded_weights(self) -> Named:
         return self._order.weights(self._seed)
+
+    def _held(self, weight: Any) -> Any:
+        return tf.Variable(weight)
 
     def _open_device(self, job: NetworkJob) -> str:
         return open_device(job)

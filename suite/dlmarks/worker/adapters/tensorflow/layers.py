@@ -7,10 +7,12 @@ import math
 from functools import partial
 from typing import Any, List, Sequence, Tuple
 
+import numpy as np
 import tensorflow as tf
 
 from ...messages import Json
-from ..functional import Pass
+from ...seeded import Array
+from ..functional_llama import LlamaPass
 
 # The entry of the state that holds 1 or 0, for dropout on or off.
 DROPOUT_SWITCH = "dropout switch"
@@ -21,10 +23,11 @@ _ACTIVATIONS = {
     "tanh": tf.tanh,
     "gelu": tf.nn.gelu,
     "gelu-tanh": partial(tf.nn.gelu, approximate=True),
+    "silu": tf.nn.silu,
 }
 
 
-class TensorFlowPass(Pass):
+class TensorFlowPass(LlamaPass):
     activations = _ACTIVATIONS
 
     def cast(self, values: Any, kind: Any) -> Any:
@@ -47,7 +50,7 @@ class TensorFlowPass(Pass):
     to_tokens = flatten
 
     def dense(self, node: Json, values: Any) -> Any:
-        tied = [self.narrow(self.weights[node["tied"]])] if "tied" in node else []
+        tied = [self.tied_to(node)] if "tied" in node else []
         kernel, *bias = tied + self.weights_of(node)
         return self._affine(values, kernel, bias[0] if bias else None, transposed=bool(tied))
 
@@ -126,6 +129,57 @@ class TensorFlowPass(Pass):
         mixed = attend([query / math.sqrt(width), value, key], use_causal_mask=node["causal"])
         mixed = tf.transpose(tf.reshape(mixed, [-1, heads, tokens, width]), [0, 2, 1, 3])
         return self._affine(tf.reshape(mixed, values.shape), kernel, bias)
+
+    def rms_norm(self, node: Json, values: Any) -> Any:
+        squares = tf.reduce_mean(tf.square(values), -1, keepdims=True)
+        return values * tf.math.rsqrt(squares + node["epsilon"]) * self.weights_of(node)[0]
+
+    def project(self, values: Any, kernel: Any) -> Any:
+        return self._affine(values, kernel, None, transposed=True)
+
+    def reshape(self, values: Any, shape: Sequence[int]) -> Any:
+        return tf.reshape(values, shape)
+
+    def split(self, values: Any, sizes: List[int], axis: int) -> Sequence[Any]:
+        return list(tf.split(values, sizes, axis))
+
+    def join(self, parts: List[Any]) -> Any:
+        return tf.concat(parts, -1)
+
+    def at_position(self, table: Array) -> Any:
+        rows = tf.constant(table.astype(np.float32))
+        return rows if self.position is None else tf.gather(rows, self.position[None])
+
+    def remember(self, name: str, key: Any, value: Any) -> Sequence[Any]:
+        """Heads come before tokens from here on."""
+        both = [tf.transpose(part, [0, 2, 1, 3]) for part in (key, value)]
+        if self.cache is None:
+            return both
+        if self.position is None:
+            self.cache[name] = both
+            return both
+        batch, _, heads, _ = key.shape
+        places = np.pad(np.argwhere(np.ones((batch, heads))), [(0, 0), (0, 1)])
+        places = tf.constant(places) + self.position * tf.constant([0, 0, 1], tf.int64)
+        for variable, new in zip(self.cache[name], both):
+            variable.scatter_nd_update(places, tf.reshape(new, [batch * heads, -1]))
+        return [variable.read_value() for variable in self.cache[name]]
+
+    def attend(self, query: Any, key: Any, value: Any) -> Any:
+        """TensorFlow has no fused attention. A group's heads become rows of one product."""
+        batch, tokens, heads, width = query.shape
+        kv_heads, known = key.shape[1:3]
+        rows = tf.reshape(tf.transpose(query, [0, 2, 1, 3]), [batch, kv_heads, -1, width])
+        scores = tf.matmul(rows / math.sqrt(width), key, transpose_b=True)
+        scores = tf.reshape(self.wide(scores), [-1, tokens, known])
+        shares = self.narrow(tf.nn.softmax(scores + self.mask(known)))
+        mixed = tf.matmul(tf.reshape(shares, [batch, kv_heads, -1, known]), value)
+        return tf.transpose(tf.reshape(mixed, [batch, heads, tokens, width]), [0, 2, 1, 3])
+
+    def mask(self, known: int) -> Any:
+        places = tf.range(known, dtype=tf.int64)
+        own = places[:, None] if self.position is None else self.position
+        return tf.where(places <= own, 0.0, -math.inf)
 
     def class_token(self, node: Json, values: Any) -> Any:
         token = tf.broadcast_to(self.weights_of(node)[0], [values.shape[0], 1, values.shape[-1]])

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from typing import Any, Dict, List
+from unittest import mock
 
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from ...adapter import CaseError
+from ...adapter import CaseError, serves
 from ...channel import Channel
 from ...messages import NetworkJob
+from ...seeded import Array
 from ...tasks.rehearse import RehearsalJob, batch_shape, one_sample
 from .adapter import TensorFlowAdapter, configure
+from .serving import TensorFlowServer
 
 # Their output is their first input's memory.
 _VIEWS = (
@@ -43,8 +46,25 @@ class TensorFlowRehearsal(TensorFlowAdapter):
         return [tf.TensorSpec(batch_shape(job, part), part.dtype) for part in staged]
 
 
+class ServingRehearsal(TensorFlowServer, TensorFlowRehearsal):
+    def _gathered(self, pool: Array, starts: Array, columns: int, transposed: bool) -> Any:
+        shape = [columns, len(starts)] if transposed else [len(starts), columns]
+        return _untouched(shape, self.half or tf.float32)
+
+    def batch(self, job: NetworkJob) -> List[Any]:
+        return [] if self.decodes else [tf.TensorSpec([job["batch"], self._length], tf.int64)]
+
+
+def _untouched(shape: Any, kind: Any = tf.float32) -> Any:
+    """Memory that is never written takes no room on the host."""
+    same_size = tf.float16 if kind == tf.bfloat16 else kind
+    return tf.bitcast(tf.raw_ops.Empty(shape=shape, dtype=same_size), kind)
+
+
 def rehearse(job: RehearsalJob, channel: Channel) -> None:
-    adapter, compiles = TensorFlowRehearsal(job), job["mode"] == "compiled"
+    with mock.patch.object(tf, "zeros", _untouched):
+        adapter = (ServingRehearsal if serves(job) else TensorFlowRehearsal)(job)
+    compiles = job["mode"] == "compiled"
     batch = adapter.batch(job)
     graphs = [function.get_concrete_function(*batch).graph for function in adapter.functions()]
     # Compiling changes which tensors exist.

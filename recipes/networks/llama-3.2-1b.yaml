@@ -1,0 +1,30 @@
+title: Llama 3.2 1B
+source: meta-pytorch/torchtune bd2a0fc7c, torchtune/models/llama3_2/_model_builders.py
+input: [1024]
+batch: 4
+training:
+  optimiser: {type: adamw, rate: 0.0003, beta2: 0.95, weight_decay: 0.1}
+  clip_norm: 1
+layers:
+  - {name: words, type: embedding, vocabulary: 128256, units: 2048}
+  - name: block
+    type: repeat
+    times: 16
+    layers:
+      - name: attend
+        type: residual
+        layers:
+          - {name: norm, type: rms-norm}
+          - name: attention
+            type: rotary-attention
+            heads: 32
+            kv_heads: 8
+            theta: 500000
+            stretch: 32
+      - name: mlp
+        type: residual
+        layers:
+          - {name: norm, type: rms-norm}
+          - {name: swiglu, type: swiglu, units: 8192}
+  - {name: norm, type: rms-norm}
+  - {name: logits, type: dense, units: 128256, tied: true, bias: false}

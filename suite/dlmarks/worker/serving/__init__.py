@@ -1,0 +1,1 @@
+"""Prefill and decoding, whatever the framework."""
