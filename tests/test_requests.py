@@ -98,10 +98,12 @@ def test_closed_streams_end_quietly(closing):
 
 def test_a_sif_runs_with_all_the_settings_that_it_was_made_with(monkeypatch):
     sweeps = {"precision": ("bf16", "fp32"), "mode": ("compiled",), "step": (), "feed": ()}
+    sweeps |= {"sequence": (64,), "sharding": ("full",)}
     asked = Request(
         **{"batches": (2, 4), "threads": (1,), "ranks": (2,), "scaling": "weak", "sweeps": sweeps},
         **{"label": "-a b", "repeats": 4, "sustain_s": 9, "target_percent": 3, "budget_minutes": 2},
         **{"quick": True, "tuned": True, "largest_batch": False, "cpu_baseline": False},
+        checks_memory=False,
     )
 
     def stop(request, *_, **__):

@@ -40,8 +40,10 @@ blocks = [
     for parts in block
 ]
 layout = [{"token_embd": None}, *blocks, {"output_norm": None}, {"output": None}]
-for parts, (_, weight) in zip(layout, seeded.named_weights(job["seed"], network)):
-    for name, part in zip(parts, np.split(weight, np.cumsum([*parts.values()][:-1], dtype=int))):
+# A tied network has no last matrix.
+for parts, (_, weight) in zip(layout, seeded.named_weights(job["seed"], network), strict=False):
+    pieces = np.split(weight, np.cumsum([*parts.values()][:-1], dtype=int))
+    for name, part in zip(parts, pieces, strict=True):
         if job["precision"] == "bf16" and part.ndim == 2:
             kind = gguf.GGMLQuantizationType.BF16
             writer.add_tensor(f"{name}.weight", gguf.quants.quantize(part, kind), raw_dtype=kind)

@@ -1,6 +1,6 @@
 """From the names given with --gpu to the devices that a plan is made for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.gpu_names import (
@@ -36,7 +36,7 @@ class Device:
     # In 16 bits on its tensor cores, if the catalogue knows it.
     tensor_tflops: float | None = None
     # Of an absent GPU, the most bytes that its name allows.
-    most_memory: int | None = None
+    most_memory: int | None = field(default=None, compare=False)
 
     @property
     def is_gpu(self) -> bool:

@@ -84,6 +84,6 @@ def sharded_if_need_be(case: Case) -> Case:
 
 def _memory_of(device: Device) -> int | None:
     """Where a GPU's name leaves its size open, the largest. Its node plans again with its own."""
-    if not device.is_gpu:
+    if not device.is_gpu or (device.uuid and device.shares_host_memory):
         return whole_memory()
     return device.memory if device.uuid else device.most_memory

@@ -20,24 +20,19 @@ class _Words(NamedTuple):
     title: str
     time: str
     share: str
-    meaning: str
+    remarks: tuple[str, ...] = ()
 
 
-_MFU = "MFU is the share of the device's peak arithmetic that the model's own operations use."
 _WORDS = {
-    "forward-backward-update": _Words("Training", "ms a step", "MFU", _MFU),
-    "forward-backward": _Words("Training without an update", "ms a step", "MFU", _MFU),
-    "forward": _Words("Inference", "ms a step", "MFU", _MFU),
-    "prefill": _Words(
-        "Prefill", "first token, ms", "MFU", f"Tokens/s counts those of the prompts. {_MFU}"
-    ),
-    "decode": _Words(
-        "Decoding",
-        "ms a token",
-        "bandwidth",
-        "Tokens/s counts all the sequences of a batch. Bandwidth is the share of the memory's "
-        "peak that reading the weights and the cache uses.",
-    ),
+    "forward-backward-update": _Words("Training", "ms a step", "MFU"),
+    "forward-backward": _Words("Training without an update", "ms a step", "MFU"),
+    "forward": _Words("Inference", "ms a step", "MFU"),
+    "prefill": _Words("Prefill", "first token, ms", "MFU", ("Tokens/s counts the prompts' tokens.",)),
+    "decode": _Words("Decoding", "ms a token", "bandwidth", ("Tokens/s is for the whole batch.",)),
+}
+_MEANINGS = {
+    "MFU": "MFU is the share of the peak arithmetic that the model's operations use.",
+    "bandwidth": "Bandwidth is the share of the memory's peak that reading weights and cache uses.",
 }
 
 
@@ -58,7 +53,7 @@ def _rate(cell: Cell, ms: Estimate) -> Estimate:
 
 def _table(report: Report, grids: Sequence[Grid]) -> Table:
     first, words = grids[0], _WORDS[grids[0].setting.step]
-    headers = ["model", "batch x tokens", "framework", "tokens/s", words.time, words.share]
+    headers = ["model", "batch x length", "framework", "tokens/s", words.time, words.share]
     title = f"{words.title} on {first.setting.device}: {describe_grid(first)}".removesuffix(": ")
     table = Table(title, [*headers, "tokens/J", "attention"], labels=3)
     means = {(mean.grid, mean.workload): mean for mean in report.geomeans}
@@ -77,7 +72,8 @@ def _table(report: Report, grids: Sequence[Grid]) -> Table:
             table.rows.append(Row([*map(Entry, labels), *row]))
             labels = ["", ""]
     cells = [cell for grid in grids for cell in grid.cells]
-    table.legend = [*legend_of(first.setting, cells, ""), words.meaning]
+    table.legend = legend_of(first.setting, cells, "") + list(words.remarks)
+    table.legend += [_MEANINGS[words.share]] * any(map(utilisation, cells))
     return _without_empty_columns(table)
 
 
@@ -101,7 +97,8 @@ def _entries(cell: Cell, table: Table) -> list[Entry]:
 
 def _mean_entries(mean: Geomean, rows: int, table: Table) -> list[Entry]:
     partial = [f"Over {', '.join(mean.frameworks)} only."] * (len(mean.cells) < rows)
-    rate = Entry(with_margin(_rate(mean.cells[0], mean.ms)), marks=table.mark(*partial))
+    marks = table.mark(*partial) + flag_marks(table, mean.cells)
+    rate = Entry(with_margin(_rate(mean.cells[0], mean.ms)), marks=marks)
     return [Entry("geometric mean"), rate, Entry(significant(mean.ms.value)), *[Entry("")] * 3]
 
 

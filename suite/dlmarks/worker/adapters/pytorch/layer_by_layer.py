@@ -31,8 +31,7 @@ def _one_row(numbers: Array) -> Any:
 
 def _built(job: NetworkJob, node: Json) -> Tuple[Any, Dict[str, Any]]:
     """The layer, and its weights by name."""
-    if node["type"] in ("embedding", "dense"):  # too large for the gaps that the blocks have left
-        release_free_memory()
+    release_free_memory()  # the gaps that earlier layers have left are seldom used again
     parts = Builder(job["seed"], torch.device("cpu"), torch.float64, compiles=False, mixed=False)
     if any("tied" in inner for inner in seeded.walk([node])):
         parts.sequence(job["network"]["layers"][:1])
