@@ -10,6 +10,7 @@ from dlmarks.catalog.tolerances import tolerance_of
 from dlmarks.hardware.machine import detect_machine
 from dlmarks.provisioning.reference_maker import reference_job
 from dlmarks.worker import rotary, seeded
+from dlmarks.worker.adapters.tensorflow import switches
 from dlmarks.worker.observation import relative_error
 from many_jobs import UPDATE, cpu_stack, job_for, references_of, run_jobs
 from support import BRIEF, DATA, FRAMEWORKS, cells_of, dlmarks
@@ -141,6 +142,22 @@ def sharded_run(folder, *options):
 def test_sharded_training_verifies(folder, options):
     expected = {(framework, "full", "verified") for framework in ("pytorch", "jax")}
     assert sharded_run(folder, *options) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision", "network", "switch"),
+    [
+        ("avx2 avx512f", "bf16", LLAMA, "0"),
+        ("avx2 avx512f", "fp32", LLAMA, None),
+        ("avx2 avx512f avx512_bf16", "bf16", LLAMA, None),
+        ("avx2 avx512f", "bf16", load_network(DATA / "tiny.yaml"), None),
+    ],
+)
+def test_tensorflow_avoids_onednns_slow_products(monkeypatch, flags, precision, network, switch):
+    monkeypatch.setattr(switches.Path, "read_text", lambda *_, **__: f"flags : {flags}")
+    monkeypatch.setattr(switches.os, "environ", {})
+    switches.before_import({"device": "cpu", "precision": precision, "network": network.graph()})
+    assert switches.os.environ.get("TF_ENABLE_ONEDNN_OPTS") == switch
 
 
 def test_the_rows_of_a_pooled_matrix_are_unlike_each_other():

@@ -27,7 +27,9 @@ _WORDS = {
     "forward-backward-update": _Words("Training", "ms a step", "MFU"),
     "forward-backward": _Words("Training without an update", "ms a step", "MFU"),
     "forward": _Words("Inference", "ms a step", "MFU"),
-    "prefill": _Words("Prefill", "first token, ms", "MFU", ("Tokens/s counts the prompts' tokens.",)),
+    "prefill": _Words(
+        "Prefill", "first token, ms", "MFU", ("Tokens/s counts the prompts' tokens.",)
+    ),
     "decode": _Words("Decoding", "ms a token", "bandwidth", ("Tokens/s is for the whole batch.",)),
 }
 _MEANINGS = {

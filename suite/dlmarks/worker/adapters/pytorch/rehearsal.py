@@ -71,6 +71,9 @@ class PyTorchRehearsal(PyTorchAdapter):
 
 
 class ServingRehearsal(PyTorchServer, PyTorchRehearsal):
+    def _choose_options(self, job: NetworkJob) -> None:
+        self._cuda_graphs = False
+
     def run_steps(self, job: NetworkJob) -> None:
         self._batch = (self._tokens.new_empty(job["batch"], self._length),)
         self.step()

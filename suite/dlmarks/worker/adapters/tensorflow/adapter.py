@@ -43,7 +43,7 @@ class TensorFlowAdapter(Adapter):
         elif not self._on_gpu:
             own = "oneDNN" if _cpu_blas() == "onednn" else "Eigen"
             self.options["library"] = job["options"].get("library", own)
-            self.other_options += other_libraries(self.options["library"])
+            self.other_options += other_libraries(job, self.options["library"])
         if self._network.get("is_decoder"):
             self.options["attention"] = "xla" if self._compiles else "unfused"
         self._order = ChannelsLast(self._network)

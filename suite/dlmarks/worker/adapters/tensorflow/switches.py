@@ -2,9 +2,11 @@
 
 import os
 import platform
-from typing import Dict, List
+from pathlib import Path
+from typing import Dict, List, cast
 
-from ...messages import FrameworkJob, Json
+from ... import seeded
+from ...messages import FrameworkJob, Json, NetworkJob
 
 # TensorFlow's own choice depends on the CPU. With AVX-512, oneDNN has only its slow reference
 # kernel for some weight gradients, such as that of Overfeat's first convolution.
@@ -16,9 +18,25 @@ _LIBRARIES: Dict[str, Dict[str, str]] = {
 
 
 def before_import(job: FrameworkJob) -> None:
-    os.environ.update(_LIBRARIES.get(str(job.get("options", {}).get("library")), {}))
+    default = "Eigen" if _lacks_onednn_products(job) else None
+    os.environ.update(_LIBRARIES.get(str(job.get("options", {}).get("library", default)), {}))
 
 
-def other_libraries(in_use: str) -> List[Json]:
+def _lacks_onednn_products(job: FrameworkJob) -> bool:
+    """With AVX-512 but no bf16, it multiplies matrices some 150 times as slowly as Eigen does.
+
+    A network with convolutions, or one whose layers are unknown, is left to TensorFlow's choice.
+    """
+    if (job.get("device"), job.get("precision")) != ("cpu", "bf16"):
+        return False
+    layers = cast(NetworkJob, job).get("network", {}).get("layers")
+    flags = Path("/proc/cpuinfo").read_text(errors="replace").split()
+    emulates = "avx512f" in flags and "avx512_bf16" not in flags
+    return bool(emulates and layers and all(node["type"] != "conv" for node in seeded.walk(layers)))
+
+
+def other_libraries(job: FrameworkJob, in_use: str) -> List[Json]:
+    if _lacks_onednn_products(job):
+        return []
     names = (name for name in _LIBRARIES if platform.machine() == "x86_64" or "AVX" not in name)
     return [{"library": name} for name in names if name != in_use]
