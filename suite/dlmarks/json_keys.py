@@ -130,6 +130,8 @@ def of_extras(extras: "Extras") -> Fields:
         "convolutions": extras.convolutions,
         "kernels": extras.kernels,
         "reference": extras.reference,
+        "attention": extras.attention,
+        "bytes_read": extras.bytes_read,
     }
 
 
@@ -287,6 +289,7 @@ def of_request(request: "Request") -> Fields:
         "pip": request.pip,
         "images": request.images,
         "surveys": request.surveys,
+        "checks_memory": request.checks_memory,
         "data": request.data,
         "image_folder": request.image_folder,
         "workers": request.workers,

@@ -72,7 +72,7 @@ def verify_and_time(
     data: Path | None = None,
 ) -> Outcome:
     """With `task`, the keys of another task that also begins by verifying, and may read `data`."""
-    reference = attempts.references.get(case.network.runs.name)
+    reference = attempts.references.get(case.graph.reference_name) if case.graph else None
     if reason := obstacle_to(case, reference):
         return unsupported(reason)
     if reference:
