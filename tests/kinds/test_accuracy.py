@@ -73,6 +73,7 @@ def test_a_folder_feeds_networks_and_models_with_a_sweep_over_workers(folder):
         ("--image-folder photos/cats", "the folder above the classes' folders"),
         ("--study accuracy --image-folder photos", "times no network"),
         ("--study accuracy --sustain 60", "drop --sustain"),
+        ("--study accuracy --sequence 8", "drop --sequence"),
         ("--study accuracy --step forward", "drop --step"),
         ("--study accuracy --batch 70000", "too small for one batch"),
     ],

@@ -150,7 +150,7 @@ def test_sharded_training_verifies(folder, options):
         ("avx2 avx512f", "bf16", LLAMA, "0"),
         ("avx2 avx512f", "fp32", LLAMA, None),
         ("avx2 avx512f avx512_bf16", "bf16", LLAMA, None),
-        ("avx2 avx512f", "bf16", load_network(DATA / "tiny.yaml"), None),
+        ("avx2 avx512f", "bf16", load_network(DATA / "networks/convolutional.yaml"), None),
     ],
 )
 def test_tensorflow_avoids_onednns_slow_products(monkeypatch, flags, precision, network, switch):

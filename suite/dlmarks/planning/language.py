@@ -23,8 +23,6 @@ def obstacle_to(case: Case) -> str | None:
     if case.sequence and not (graph and graph.tokens):
         why = "has the inputs that its own code gives" if case.model else "has no tokens"
         return f"{name} {why}, so --sequence does not apply"
-    if case.network.dataset and (case.sequence or case.step in SERVING_STEPS):
-        return f"{name} is trained on its data set, at its network's own length"
     if graph and graph.layer_types & LLAMA_LAYERS and case.stack.retired:
         return f"{case.stack.name} is retired, and lacks the layers of {name}"
     if case.step in SERVING_STEPS:

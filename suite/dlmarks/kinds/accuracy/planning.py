@@ -38,6 +38,8 @@ def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
         )
     if trainings and _STEP not in request.sweeps.get("step", [_STEP]):
         raise DlmarksError(f"a training's step is {_STEP}", fix="drop --step")
+    if trainings and request.sweeps.get("sequence"):
+        raise DlmarksError("a training keeps its network's length", fix="drop --sequence")
     if trainings and request.sustain_s and not maker.subjects.sweeps:
         raise DlmarksError("a training lasts as long as its schedule", fix="drop --sustain")
     for training in trainings:
@@ -45,7 +47,7 @@ def cases(maker: CaseMaker, device: Device, choice: Choice) -> Iterator[Case]:
         sweep = Sweep(network, tuple(dict.fromkeys(request.batches or [network.batch])), None)
         found = list(fed_cases(maker, device, choice, sweep))
         for case, workers in product(found, dict.fromkeys(request.workers) or [None]):
-            if case.step == found[0].step:
+            if (case.step, case.sequence) == (found[0].step, found[0].sequence):
                 steps = len(training.rates()) * training.steps_per_epoch(case.batch)
-                own = replace(case, network=training, task="accuracy", step=_STEP)
+                own = replace(case, network=training, task="accuracy", step=_STEP, sequence=None)
                 yield replace(own, loader_workers=workers, training_steps=steps)

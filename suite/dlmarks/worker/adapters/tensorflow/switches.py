@@ -25,14 +25,15 @@ def before_import(job: FrameworkJob) -> None:
 def _lacks_onednn_products(job: FrameworkJob) -> bool:
     """With AVX-512 but no bf16, it multiplies matrices some 150 times as slowly as Eigen does.
 
-    A network with convolutions, or one whose layers are unknown, is left to TensorFlow's choice.
+    Batch norm stays with it, since Eigen's rounding takes ResNet-50 past its limit. So does a
+    model, whose layers are unknown.
     """
-    if (job.get("device"), job.get("precision")) != ("cpu", "bf16"):
+    if (job.get("device"), job.get("precision")) != ("cpu", "bf16") or "model" in job:
         return False
     layers = cast(NetworkJob, job).get("network", {}).get("layers")
     flags = Path("/proc/cpuinfo").read_text(errors="replace").split()
     emulates = "avx512f" in flags and "avx512_bf16" not in flags
-    return bool(emulates and layers and all(node["type"] != "conv" for node in seeded.walk(layers)))
+    return bool(emulates and layers and all(node["type"] != "batch-norm" for node in seeded.walk(layers)))
 
 
 def other_libraries(job: FrameworkJob, in_use: str) -> List[Json]:
