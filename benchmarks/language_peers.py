@@ -16,6 +16,8 @@ from dlmarks.kinds.network.tuning import Search, with_settings
 from dlmarks.planning.plan import Case
 
 _LENGTH = 512
+# On most CPUs, a prefill in bf16 would only compare emulations of it.
+_STEPS = {"fp32": ("decode", "prefill"), "bf16": ("decode",)}
 # llama-bench's cache grows as it decodes, and ends at the length of ours.
 _DECODED = 32
 _LEAD_IN_DECODING = 1.3
@@ -23,11 +25,11 @@ _LEAD_IN_DECODING = 1.3
 
 class LanguageBench(StepBench):
     def peers(self) -> Iterator[Row]:
-        sweeps = {"step": ("decode", "prefill"), "sequence": (_LENGTH,)}
         what = {"networks": ("smollm2-135m",), "frameworks": ("pytorch",), "batches": (1,)}
         added = () if self.request.python else ("transformers", "gguf")
-        for precision in ("fp32", "bf16"):
-            what |= {"sweeps": sweeps | {"precision": (precision,)}, "tuned": True}
+        for precision, steps in _STEPS.items():
+            sweeps = {"precision": (precision,), "step": steps, "sequence": (_LENGTH,)}
+            what |= {"sweeps": sweeps, "tuned": True}
             ours, theirs = self._provide(**what), self._provide(**what, pip=added)
             for case, plain in zip(ours.plan.cases, theirs.plan.cases, strict=True):
                 plain = replace(plain, mode="standard")

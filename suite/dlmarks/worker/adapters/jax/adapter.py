@@ -19,14 +19,14 @@ from ...seeded import Array, Batch
 from ..functional import cleared_state, node_named, probe_products, probe_weights, statistic_names
 from ..xla import offer_kernels, offer_layouts, set_xla_flags
 from . import optimiser
-from .layers import DROPOUT_SWITCH, RANDOM_KEY, JaxPass
+from .layers import DROPOUT_SWITCH, RANDOM_KEY, XLA_IN_FP32, JaxPass
 
 # How compiled code names the libraries to which XLA hands a CPU's matrix products.
 _BLAS_MARKS = {"__onednn": "onednn", "__ynn": "ynnpack", "__xnn": "xnnpack"}
 _HALF_TYPES = {"bf16": jnp.bfloat16, "fp16": jnp.float16}
 # JAX would stop at 75% of the GPU's memory, and run out where the others fit.
 MEMORY_SHARE = 0.9
-_FIRST_WITH_FUSED_ATTENTION = [8, 0]
+_FIRST_WITH_TENSOR_CORES, _FIRST_WITH_FUSED_ATTENTION = [7, 0], [8, 0]
 _WIDEST_FUSED_HEAD = 128
 
 
@@ -76,6 +76,8 @@ class JaxAdapter(Adapter):
 
     def _attention_kernel(self, batch: int, decodes: bool) -> str:
         """Left to itself, JAX never takes cuDNN's fused kernel."""
+        if self.half is not None and self._on_gpu and self._capability < _FIRST_WITH_TENSOR_CORES:
+            return XLA_IN_FP32
         if self.half is None or self._capability < _FIRST_WITH_FUSED_ATTENTION:
             return "xla"
         kinds = {

@@ -15,6 +15,8 @@ from ..functional_llama import LlamaPass
 # The entries of the state that hold dropout's random key, and 1 or 0 for on or off.
 RANDOM_KEY = "random key"
 DROPOUT_SWITCH = "dropout switch"
+# JAX's attention in fp16 asks for a product that XLA has only on tensor cores.
+XLA_IN_FP32 = "xla-fp32"
 
 _ACTIVATIONS = {
     "relu": jax.nn.relu,
@@ -39,7 +41,12 @@ class JaxPass(LlamaPass):
         attention: str = "xla",
     ) -> None:
         super().__init__(weights, state, training, on_gpu, half)
-        self._attend = partial(jax.nn.dot_product_attention, implementation=attention)
+        self._attention = attention
+
+    def _attend(self, *operands: Any, **mask: Any) -> Any:
+        if self._attention == XLA_IN_FP32:
+            return self.narrow(jax.nn.dot_product_attention(*map(self.wide, operands), **mask))
+        return jax.nn.dot_product_attention(*operands, implementation=self._attention, **mask)
 
     def conv(self, node: Json, values: Any) -> Any:
         kernel, *bias = self.weights_of(node)
