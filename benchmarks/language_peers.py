@@ -47,20 +47,19 @@ class LanguageBench(StepBench):
                 yield from _rows(case, chosen.mode, times)
 
     def _llama_bench_ms(self, case: Case, folder: Path) -> float:
-        """The better of its two kinds of attention."""
-        kind, decodes = case.precision.replace("fp", "f"), case.step == "decode"
+        """The better of its two kinds of attention. Its cache stays in fp16, having no fp32."""
+        decodes = case.step == "decode"
         counts = (0, _DECODED, _LENGTH - _DECODED) if decodes else (_LENGTH, 0, 0)
         options = {
             "--model": folder / f"{case.precision}.gguf",
             "--threads": case.threads or self.machine.cpu.default_threads,
             **dict(zip(("--n-prompt", "--n-gen", "--n-depth"), counts, strict=True)),
-            **dict.fromkeys(("--cache-type-k", "--cache-type-v"), kind),
             "--flash-attn": "0,1",
             "--repetitions": 3,
             "--output": "json",
         }
         command = ["llama-bench", *(str(word) for pair in options.items() for word in pair)]
-        tests = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        tests = json.loads(subprocess.check_output(command))
         best_ns = min(statistics.median(test["samples_ns"]) for test in tests)
         return best_ns / 1e6 / (_DECODED if decodes else 1)
 

@@ -94,11 +94,21 @@ class PyTorchServer(Server, PyTorchAdapter):
             self._cuda_graphs = bool(job["options"].get("cuda_graphs", self._compiles))
             self.options["cuda_graphs"] = self._cuda_graphs
             self.other_options.append({"cuda_graphs": not self._cuda_graphs})
+        self._is_one_graph = False
+        if self._compiles and self.decodes:
+            # Calling each block takes a quarter of a CPU's step, and nothing of a CUDA graph's.
+            self._is_one_graph = bool(job["options"].get("one_graph", not self._on_gpu))
+            self.options["one_graph"] = self._is_one_graph
+            self.other_options += [{"one_graph": True}] if not self._is_one_graph else []
         self.settling_steps = int(self._cuda_graphs)
         self.memory_method = "reserved" if self._cuda_graphs else "allocated"
 
     def _compile(self) -> None:
-        self._blocks = settings.compiled_by_block(self._blocks)
+        """Like blocks share their code, so block by block a deep model compiles in seconds."""
+        if self._is_one_graph or not settings.shares_compiled_code():
+            embedding, *body, head = self._blocks
+            self._blocks = [embedding, torch.nn.Sequential(*body), head]
+        self._blocks = [settings.compiled(block, cuda_graphs=False) for block in self._blocks]
 
     def _logits(self, blocks: List[Callable[[Any], Any]], tokens: Any) -> Any:
         embedding, *body, head = blocks

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, Optional
 
 import torch
 
@@ -82,13 +82,9 @@ def compiled(function: Callable[..., Any], cuda_graphs: bool) -> Any:
     return torch.compile(function, dynamic=False, mode=mode)
 
 
-def compiled_by_block(blocks: List[Any]) -> List[Any]:
-    """Like blocks share their code, so a deep model compiles as fast as a shallow one."""
-    if hasattr(torch, "compile") and torch.__version__ < (2, 5):
-        # Before then, each module is compiled anew, and only the first few at all.
-        embedding, *body, head = blocks
-        blocks = [embedding, torch.nn.Sequential(*body), head]
-    return [compiled(block, cuda_graphs=False) for block in blocks]
+def shares_compiled_code() -> bool:
+    """Before 2.5, each module is compiled anew, and only the first few at all."""
+    return tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 5)
 
 
 def compiled_graphs() -> int:
