@@ -69,7 +69,7 @@ def _rows(case: Case, mode: str, times: dict[str, list[float]]) -> Iterator[Row]
         return f"{1e3 * (case.facts.tokens or 1) / statistics.median(times[side]):.3g}"
 
     for peer in ("transformers", "llama.cpp"):
-        title = f"Tokens a second over {peer}'s, {case.step} in {case.precision}"
+        title = f"Tokens a second over {peer}, {case.step} in {case.precision}"
         target = _LEAD_IN_DECODING if (peer, case.step) == ("transformers", "decode") else 1
         if peer in times:
             note = f"{rate('ours')} ({mode}) over {rate(peer)}"

@@ -174,3 +174,19 @@ def test_llama_3_stretches_only_its_slow_turns():
     assert (plain / stretched)[waves < 2048] == pytest.approx(1)
     assert (plain / stretched)[waves > 8192] == pytest.approx(8)
     assert np.count_nonzero((plain / stretched > 1.01) & (plain / stretched < 7.99)) == 6
+
+
+@pytest.mark.frameworks
+@pytest.mark.exhaustive
+def test_pytorch_serves_when_compiled_whole_and_block_by_block(tmp_path):
+    stack = cpu_stack("pytorch")
+    ways = {"prefill": ("prefill", False), "blocks": ("decode", False), "whole": ("decode", True)}
+    jobs = {
+        name: job_for(
+            stack, SERVED, references()[SERVED.reference_name], step=step, mode="compiled"
+        )
+        | {"task": "measure", "options": {"one_graph": is_one}}
+        for name, (step, is_one) in ways.items()
+    }
+    answers = run_jobs(stack, jobs, tmp_path / "cache").values()
+    assert [answer["reason"] for answer in answers] == [None] * 3

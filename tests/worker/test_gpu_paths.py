@@ -75,6 +75,7 @@ def jobs_of(framework):
         jobs |= {f"{d} {memory}": copying("copied", d, memory) for d in DIRECTIONS}
     for gpu, precision in (("h100", "fp32"), ("h100", "tf32"), ("h100", "bf16"), ("t4", "fp16")):
         jobs[gpu + precision] = tracing("jax_program", TEXT, gpu=gpu, precision=precision)
+    jobs["p100fp16"] = tracing("jax_program", TEXT, gpu="p100", precision="fp16")
     return jobs | {"refused": jobs["h100bf16"] | {"has_cudnn": False}}
 
 
@@ -154,7 +155,13 @@ def test_jaxs_cuda_program_has_the_precision_asked_for_and_cudnns_lstm(precision
 
 @pytest.mark.parametrize(
     ("name", "attention"),
-    [("h100bf16", "cudnn"), ("h100fp32", "xla"), ("t4fp16", "xla"), ("refused", "xla")],
+    [
+        ("h100bf16", "cudnn"),
+        ("h100fp32", "xla"),
+        ("t4fp16", "xla"),
+        ("refused", "xla"),
+        ("p100fp16", "xla-fp32"),
+    ],
 )
 def test_jax_takes_cudnns_attention_where_there_is_one_and_records_which(name, attention):
     found = answer("jax", name)

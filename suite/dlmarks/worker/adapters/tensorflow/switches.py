@@ -33,7 +33,9 @@ def _lacks_onednn_products(job: FrameworkJob) -> bool:
     layers = cast(NetworkJob, job).get("network", {}).get("layers")
     flags = Path("/proc/cpuinfo").read_text(errors="replace").split()
     emulates = "avx512f" in flags and "avx512_bf16" not in flags
-    return bool(emulates and layers and all(node["type"] != "batch-norm" for node in seeded.walk(layers)))
+    return bool(
+        emulates and layers and all(node["type"] != "batch-norm" for node in seeded.walk(layers))
+    )
 
 
 def other_libraries(job: FrameworkJob, in_use: str) -> List[Json]:
