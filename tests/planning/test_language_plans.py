@@ -175,3 +175,10 @@ def test_heads_that_do_not_divide_are_refused(tmp_path, old, new, message):
     path.write_text((DATA / "decoders/llama.yaml").read_text().replace(old, new, 1))
     with pytest.raises(DlmarksError, match=message):
         load_network(path)
+
+
+def test_a_penalty_on_the_weights_is_not_sharded(cli, tmp_path):
+    text = (DATA / "decoders/llama.yaml").read_text()
+    (tmp_path / "mine.yaml").write_text(text.replace("clip_norm: 1", "l2: {words.table: 0.1}"))
+    options = ("--network", "mine.yaml", "--ranks", 2, "--sharding", "full")
+    assert "which the sharded step lacks" in cli("plan", "--gpu", "h100", *options).out

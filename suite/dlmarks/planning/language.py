@@ -33,6 +33,8 @@ def obstacle_to(case: Case) -> str | None:
     if case.sharding != "none":
         if not is_decoder:
             return f"{name} is not a network of Llama's family, so it is not sharded"
+        if graph and graph.training.l2:
+            return f"{name} has an `l2` penalty, which the sharded step lacks"
         if case.ranks == 1:
             return "sharding needs --ranks of 2 or more"
         if not case.stack.family.shards:
