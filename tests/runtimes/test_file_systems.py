@@ -84,7 +84,7 @@ def test_a_folder_in_use_outlives_a_sweep_that_locks_in_the_other_way(
 @pytest.fixture
 def python_with_jax():
     runtime, stack = Native(Home.from_environment(), Progress()), cpu_stack("jax")
-    return runtime.python(ImageStore(runtime, "", ()).ensure([stack])[stack.name])
+    return Path(ImageStore(runtime, "", ()).ensure([stack])[stack.name].reference, "bin/python")
 
 
 @pytest.mark.frameworks

@@ -201,14 +201,20 @@ class Builder:
         return makers[node["type"]]()
 
     def _parameters(self, node: Json) -> Iterator[Any]:
-        for weight in node["weights"]:
-            self.weights[weight["name"]] = parameter = nn.Parameter(self.drawn(weight))
+        if any(weight.get("pooled") for weight in node["weights"]):
+            values = list(map(self._made_on_device, node["weights"]))
+        else:
+            values = list(map(self._moved, seeded.weights(self._seed, node)))
+        for weight, value in zip(node["weights"], values):
+            self.weights[weight["name"]] = parameter = nn.Parameter(value)
             yield parameter
 
-    def drawn(self, weight: Json) -> Any:
+    def _moved(self, values: seeded.Array) -> Any:
+        return torch.from_numpy(values).to(self._device, self._dtype)
+
+    def _made_on_device(self, weight: Json) -> Any:
         if not weight.get("pooled"):
-            values = seeded.drawn(self._seed, weight)
-            return torch.from_numpy(values).to(self._device, self._dtype)
+            return self._moved(seeded.drawn(self._seed, weight))
         pool, starts = map(torch.from_numpy, seeded.pool_and_starts(self._seed, weight))
         stretches = pool.to(self._device, self.matrix_type).unfold(0, weight["shape"][1], 1)
         return stretches[starts.to(self._device, torch.int64)]
