@@ -13,7 +13,8 @@ from typing import NoReturn
 
 import click
 
-from dlmarks.cli import accept, checks, cluster, images, inspect, portable, report, run
+from dlmarks.cli import accept, checks, cluster, completion, images, inspect, portable, report, run
+from dlmarks.cli.help import Command, Group, examples_of
 from dlmarks.errors import DlmarksError, printable_lines
 
 BAD_REQUEST = 2
@@ -43,6 +44,7 @@ _COMMANDS = (
     portable.clean,
     images.lock,
     images.reference,
+    completion.completion,
 )
 
 
@@ -53,12 +55,16 @@ class _Stopped(BaseException):
         self.number = number
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Group,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples_of("dlmarks"),
+)
 @click.version_option(package_name="dlmarks", prog_name="dlmarks")
 def cli() -> None:
     """Deep-learning benchmarks in containers, verified before they are timed.
 
-    Start with `dlmarks run`. Caches and images go to DLMARKS_HOME (~/.cache/dlmarks).
+    Downloads and images are kept in DLMARKS_HOME, by default ~/.cache/dlmarks.
     """
 
 
@@ -67,7 +73,8 @@ for _command in (cli, *_COMMANDS):
         "--debug", is_flag=True, expose_value=False, help="Show a traceback with any error."
     )(_command)
 for _command in _COMMANDS:
-    cli.add_command(_command)
+    completion.suggest_values(_command)
+    cli.add_command(Command.like(_command))
 
 
 def main() -> NoReturn:

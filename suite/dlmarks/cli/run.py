@@ -103,10 +103,7 @@ def show_results(run: Path, progress: "Progress", expectation: "Expectation | No
 def exec_(request: "Request", command: tuple[str, ...]) -> int:
     """Run a command in one stack, as a case would run.
 
-    The current folder is mounted, and the command starts in it:
-
-    \b
-        dlmarks exec --framework jax -- python train.py
+    The current folder is mounted, and the command starts in it.
     """
     from dlmarks.home import Home
     from dlmarks.planning.devices import require_present

@@ -23,7 +23,7 @@ _OPTIONS = (
         ["--study", "study"],
         metavar="NAME|FILE",
         default="deepmarks",
-        help="What to run.",
+        help="The set of cases; see `dlmarks list studies`.",
         show_default=True,
     ),
     click.Option(
