@@ -13,7 +13,7 @@ SELECT = $(strip $(call option,GPU,gpu) $(call option,DRIVER,driver) \
 	$(call option,RUNTIME,runtime) $(call option,STUDY,study) \
 	$(call options,PIP,pip) $(call options,IMAGE,image))
 
-.PHONY: help suite images submit accept doctor test-fast test test-system test-all test-gpu bench lint setup requirements
+.PHONY: help suite images submit accept doctor test-fast test test-system test-all test-gpu bench lint docs setup requirements
 
 help:
 	@echo 'make suite    build what is missing, verify, time and print the table'
@@ -28,6 +28,7 @@ help:
 	@echo 'make test-gpu check on a GPU that dlmarks measures what it says'
 	@echo 'make bench    measure the speed of the steps and the cost of the harness'
 	@echo 'make lint     run ruff, mypy and the check of imports'
+	@echo 'make docs     remake the command reference, and build the docs as a site'
 	@echo 'make setup    only install the dlmarks command, as $(VENV)/bin/dlmarks'
 	@echo
 	@echo 'GPU=p100            the GPU to time, or cpu; by default it is detected'
@@ -92,6 +93,10 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/python -m ruff format --check .
 	$(VENV)/bin/python -m mypy
 	$(VENV)/bin/python -c 'from importlinter import cli; cli.lint_imports_command()' --no-cache
+
+docs: $(VENV)/dev.installed
+	page=$$($(VENV)/bin/python scripts/command_reference.py) && printf '%s\n' "$$page" >docs/commands.md
+	$(VENV)/bin/python -m mkdocs build
 
 setup: $(VENV)/driver.installed
 
