@@ -26,3 +26,4 @@ test:
       bytes: 10008
       sha256: 0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34
 gzipped: true
+gzipped_bytes: 31000000

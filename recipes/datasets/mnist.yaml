@@ -24,3 +24,4 @@ test:
       bytes: 10008
       sha256: ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2
 gzipped: true
+gzipped_bytes: 11600000

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dlmarks.report.cells.conditions import Readings
     from dlmarks.report.cells.extras import Extras, Metric
     from dlmarks.report.cells.real_data import RealData
+    from dlmarks.running.cost import Cost
 
 Fields = dict[str, Any]
 
@@ -252,6 +253,14 @@ def of_task(task: "TaskState") -> Fields:
         "is_queued": task.is_queued,
         "detail": task.detail,
         "state": task.word,
+    }
+
+
+def of_cost(cost: "Cost") -> Fields:
+    return {
+        "download_bytes": cost.download_bytes,
+        "disk_bytes": cost.disk_bytes,
+        "seconds": round(cost.seconds),
     }
 
 

@@ -16,7 +16,7 @@ from dlmarks.portable.reproducing import recorded_plan
 from dlmarks.report.views.contents import report_figures
 from dlmarks.results.records import Record
 from dlmarks.results.run_folder import RunFolder
-from dlmarks.running.measuring import guessed_seconds
+from dlmarks.running.durations import guessed_seconds
 from dlmarks.worker.data.batches import held_out_batches, in_sequences, training_batches
 from dlmarks.worker.seeded import Batch
 from small_data import training, write_photos, write_study

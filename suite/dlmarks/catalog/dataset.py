@@ -36,6 +36,8 @@ class Dataset(Schema):
     url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     # Whether each file is served as NAME.gz.
     gzipped: bool = False
+    # Roughly, and of all those files together. It serves only to estimate a download.
+    gzipped_bytes: Count | None = None
     archive: DataFile | None = None
     # Folders in which a system's own package puts it.
     installed: tuple[str, ...] = ()

@@ -19,13 +19,28 @@ _WIDEST_LIST = 60
 @selecting_command("plan")
 @format_option("table", "json")
 def plan(request: "Request", output_format: str) -> None:
-    """Show what would run; needs no GPU, engine or network."""
+    """Show what would run, and what that would cost in downloads, disk and time.
+
+    It needs no GPU, engine or network, and changes nothing. What is already downloaded or built
+    is not counted.
+    """
+    from dlmarks import json_keys
+    from dlmarks.home import Home
     from dlmarks.planning.document import plan_document, plan_text
     from dlmarks.progress import Progress
+    from dlmarks.provisioning.foresight import foresee
+    from dlmarks.running.cost import cost_of
+    from dlmarks.running.cost_text import cost_text
 
-    made, _ = plan_here(request, Progress(), timed=True)
-    as_json = output_format == "json"
-    click.echo(json.dumps(plan_document(made), indent=2) if as_json else plan_text(made))
+    made, machine = plan_here(request, Progress(), timed=True)
+    as_run, store = foresee(made, machine, Home.from_environment())
+    cost = cost_of(as_run, store, machine)
+    if output_format == "json":
+        click.echo(json.dumps(plan_document(made) | {"cost": json_keys.of_cost(cost)}, indent=2))
+        return
+    click.echo(plan_text(made))
+    if made.cases:
+        click.echo(f"\n{cost_text(cost, made, as_run)}")
 
 
 @click.command("list")
@@ -34,14 +49,14 @@ def plan(request: "Request", output_format: str) -> None:
 def list_(kind: str | None, output_format: str) -> None:
     """List the stacks, networks, studies, GPUs, tables and data sets."""
     from dlmarks.catalog.listing import listing
-    from dlmarks.planning.document import text_table
+    from dlmarks.planning.document import fitted_table
 
     found = {name: listing(name) for name in ([kind] if kind else _KINDS)}
     if output_format == "json":
         click.echo(json.dumps({"format_version": 1, **found}, indent=2))
         return
     tables = [
-        text_table(
+        fitted_table(
             [[_text(value) for value in row.values()] for row in rows], [name, *list(rows[0])[1:]]
         )
         for name, rows in found.items()

@@ -8,7 +8,7 @@ from dlmarks.cluster.gpu_choice import GpuChoice
 from dlmarks.cluster.settings import SlurmSettings
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.planning.settings import TUNED
-from dlmarks.running.measuring import guessed_seconds
+from dlmarks.running.durations import guessed_seconds
 
 # Enough to launch one GPU's work, and a CPU baseline that is worth having.
 _CORES_FOR_A_GPU = 8

@@ -76,10 +76,14 @@ def candidate_bases(named: str | None) -> tuple[Base, ...]:
     return (Base(reference, reference=reference, digest=reference.partition("@")[2] or None),)
 
 
+def bootstrapped_path(home: Home) -> Path:
+    return home.root / "bases" / f"debian-{RELEASE}.tar"
+
+
 def base_archive(base: Base, home: Home, progress: Progress) -> Path:
     if base.archive:
         return base.archive
-    path = home.folder("bases") / f"debian-{RELEASE}.tar"
+    path = home.folder("bases") / bootstrapped_path(home).name
     with home.exclusive(path.name, progress):
         if path.exists() and not _is_whole(path):
             progress.notice(f"{path} is damaged, so it is made again.")

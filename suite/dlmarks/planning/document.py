@@ -1,5 +1,6 @@
 """A plan as JSON for scripts, and as text for people."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,9 @@ from dlmarks.planning.settings import lack_of, precisions_in
 from dlmarks.progress import count_of, format_bytes, format_duration
 
 FORMAT_VERSION = 1
+WIDTH = 80
+# Text in a column is not wrapped more tightly than this.
+_NARROWEST_COLUMN = 16
 
 
 def stack_summary(stack: Stack) -> dict[str, Any]:
@@ -90,6 +94,8 @@ def plan_text(plan: Plan) -> str:
     columns = {"stack": "name", "framework": "framework", "version": "version"}
     if not all(stack.survey for stack in plan.stacks):
         columns |= {"CUDA": "cuda", "cuDNN": "cudnn", "released": "released"}
+    if all(stack.name.startswith(stack.framework) for stack in plan.stacks):
+        del columns["framework"]
     columns |= {"image": "image"} if plan.request.images else {}
     stacks = [[each[key] for key in columns.values()] for each in map(stack_summary, plan.stacks)]
     networks = [
@@ -102,23 +108,23 @@ def plan_text(plan: Plan) -> str:
         for graph in plan.graphs
         if not graph.is_decoder
     ]
-    parts = ["\n".join([heading, *(_device_line(device, plan) for device in plan.devices)])]
+    parts = [wrapped(heading, *(_device_line(device, plan) for device in plan.devices))]
     if plan.cases:
-        parts += [text_table(stacks, list(columns))]
+        parts += [fitted_table(stacks, list(columns))]
     if networks:
         headers = ["network", "batch", "parameters", "MACs per sample"]
-        parts += [text_table(networks, headers, numbers=3)]
+        parts += [fitted_table(networks, headers, numbers=3)]
     if decoders := _decoder_rows(plan):
         headers = ["language model", "step", "batch", "tokens", "parameters", "needs about"]
-        parts += [text_table(decoders, headers, numbers=4)]
+        parts += [fitted_table(decoders, headers, numbers=4)]
     if plan.models:
         models = [
             [m.name, ", ".join(dict.fromkeys(str(c.batch) for c in plan.cases if c.network is m))]
             for m in plan.models
         ]
-        parts += [text_table(models, ["model, counted when it runs", "batch"], numbers=1)]
-    parts += filter(None, ["\n".join(_what_is_timed(plan))])
-    parts += [f"Skipped {s.framework} on {s.device}: {s.reason}" for s in plan.skipped]
+        parts += [fitted_table(models, ["model, counted when it runs", "batch"], numbers=1)]
+    parts += filter(None, [wrapped(*_what_is_timed(plan))])
+    parts += [wrapped(f"Skipped {s.framework} on {s.device}: {s.reason}") for s in plan.skipped]
     return "\n\n".join([*parts, *_passed_over(plan)])
 
 
@@ -166,13 +172,52 @@ def _what_is_timed(plan: Plan) -> Iterator[str]:
 def _passed_over(plan: Plan) -> Iterator[str]:
     for device in dict.fromkeys(entry.device for entry in plan.passed_over):
         rows = [[entry.stack, entry.reason] for entry in plan.passed_over if entry.device == device]
-        yield text_table(rows, [f"passed over for {device}", "because"])
+        yield fitted_table(rows, [f"passed over for {device}", "because"])
 
 
 def text_table(rows: list[list[Any]], headers: list[str], numbers: int = 0) -> str:
     """The last `numbers` columns are aligned to the right."""
     alignment = ["left"] * (len(headers) - numbers) + ["right"] * numbers
     return tabulate(rows, headers, disable_numparse=True, missingval="-", colalign=alignment)
+
+
+def fitted_table(rows: list[list[Any]], headers: list[str], numbers: int = 0) -> str:
+    """Where it is too wide, its longest phrases are wrapped. Names and numbers stay whole."""
+    table = text_table(rows, headers, numbers)
+    excess = max(map(len, table.splitlines())) - WIDTH
+    phrases = [
+        (len(line), index)
+        for row in rows
+        for index, cell in enumerate(row)
+        for line in str(cell).splitlines()
+        if " " in line
+    ]
+    if excess <= 0 or not phrases:
+        return table
+    length, column = max(phrases)
+    width = max(length - excess, _NARROWEST_COLUMN)
+    narrowed = [
+        [
+            wrapped(*str(cell).splitlines(), width=width) if index == column and cell else cell
+            for index, cell in enumerate(row)
+        ]
+        for row in rows
+    ]
+    return text_table(narrowed, headers, numbers)
+
+
+def wrapped(*lines: str, width: int = WIDTH) -> str:
+    """Each goes on below itself, indented a little further."""
+    return "\n".join(
+        textwrap.fill(
+            line,
+            width,
+            subsequent_indent=" " * (len(line) - len(line.lstrip()) + 2),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in lines
+    )
 
 
 def _device_line(device: Device, plan: Plan) -> str:

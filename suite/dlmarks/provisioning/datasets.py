@@ -43,6 +43,29 @@ def is_whole(dataset: Dataset, home: Home) -> bool:
     return not _lacking(dataset, folder_of(dataset, home))
 
 
+def seems_whole(dataset: Dataset, home: Home) -> bool:
+    """Without reading it."""
+    return all(path.exists() for path in stored_files(dataset, home))
+
+
+def download_size(dataset: Dataset, copy: str | None) -> int:
+    """Nothing, if a folder has files of the right names to take it from."""
+    places = list(map(Path, filter(None, [copy, *dataset.installed])))
+
+    def is_at_hand(file: DataFile) -> bool:
+        return any(path.is_file() for place in places for path in _named_like(file, place))
+
+    if all(map(is_at_hand, dataset.files)) or (dataset.archive and is_at_hand(dataset.archive)):
+        return 0
+    packed = dataset.archive.bytes if dataset.archive else dataset.gzipped_bytes
+    return packed or sum(file.bytes for file in dataset.files)
+
+
+def _named_like(file: DataFile, place: Path) -> Iterator[Path]:
+    patterns = (depth + file.name + end for depth in _DEPTHS for end in ("", ".gz"))
+    return (path for pattern in patterns for path in sorted(place.glob(pattern)))
+
+
 def ensure_datasets(plan: Plan, home: Home, progress: Progress, *, lenient: bool = False) -> None:
     """With `lenient`, one that cannot be had is left to fail its own cases, if there are others."""
     lost: dict[str, DlmarksError] = {}
@@ -119,8 +142,7 @@ class _Store:
         """The archive comes first, since it may have the only checksum."""
         archive = self.dataset.archive
         for file in [*filter(None, [archive]), *self.wanted.values()]:
-            patterns = (depth + file.name + end for depth in _DEPTHS for end in ("", ".gz"))
-            found = (path for pattern in patterns for path in sorted(place.glob(pattern)))
+            found = _named_like(file, place)
             while self.wanted if file is archive else file.name in self.wanted:
                 if not (path := next(found, None)):
                     break

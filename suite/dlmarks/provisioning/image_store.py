@@ -12,7 +12,13 @@ from dlmarks.errors import DlmarksError
 from dlmarks.files import file_sha256
 from dlmarks.home import require_space
 from dlmarks.images import packages
-from dlmarks.images.base import Base, BaseUnavailableError, base_archive
+from dlmarks.images.base import (
+    BOOTSTRAP,
+    Base,
+    BaseUnavailableError,
+    base_archive,
+    bootstrapped_path,
+)
 from dlmarks.images.recipe import Recipe, place_recipe, render
 from dlmarks.processes import Output
 from dlmarks.progress import count_of, format_bytes, format_duration
@@ -46,6 +52,12 @@ class ImageStore:
 
     def is_built(self, stack: Stack) -> bool:
         return bool(stack.image) or self.find(stack) is not None
+
+    @property
+    def lacks_base(self) -> bool:
+        """Whether a build may have to fetch one. Only an engine knows what it has pulled."""
+        is_made = BOOTSTRAP in self._bases and bootstrapped_path(self._home).exists()
+        return self.runtime.is_container and not (is_made or self._bases[0].archive)
 
     def ensure(self, stacks: Sequence[Stack]) -> dict[str, Image]:
         self._home.sweep_scratch()

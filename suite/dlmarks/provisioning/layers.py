@@ -18,7 +18,7 @@ from dlmarks.planning.plan import Plan
 from dlmarks.processes import Output
 from dlmarks.progress import Progress, count_of, first_of
 from dlmarks.runtimes.runtime import Image, Launch, Layer, Runtime
-from dlmarks.runtimes.seals import is_tree_whole, seal_tree
+from dlmarks.runtimes.seals import TREE_SEAL, is_tree_whole, seal_tree
 
 # In DLMARKS_HOME and among a run's inputs alike.
 _LOCKS = "layers"
@@ -45,14 +45,13 @@ class Layers:
     ) -> "Layers":
         """A lock is made once, and then kept to unless `afresh`."""
         folders = [] if afresh else [*filter(None, [plan.kept_inputs]), home.root]
-        stacks, locked = {stack.name: stack for stack in plan.stacks}, {}
-        keys = dict.fromkeys((case.stack.name, plan.requirements_of(case)) for case in plan.cases)
-        for stack, requirements in (key for key in keys if key[1]):
-            held = Holdings.of(stacks[stack])
-            if lacking := [text for text in requirements if not held.meets(text)]:
+        keys, locked = _keys(plan), {}
+        for key, stack in keys.items():
+            if unmet := _unmet(stack, key[1]):
+                held, lacking = unmet
                 name = held.lock_name(lacking)
                 lock = _stored(name, folders) or _resolved(held, lacking, home, progress)
-                locked[stack, requirements] = Locked(held.stack, name, lock)
+                locked[key] = Locked(held.stack, name, lock)
         lost = {key: each.lock.conflict for key, each in locked.items() if each.lock.conflict}
         if plan.request.pip and lost.keys() == keys.keys() and not plan.is_fixed:
             raise ConflictError(
@@ -60,9 +59,29 @@ class Layers:
                 cause="\n".join(dict.fromkeys(lost.values())),
                 fix="correct or loosen the requirement, or choose another --stack",
             )
-        for (stack, _), conflict in lost.items():
-            progress.notice(f"Warning: some cases cannot run in {stack}: {conflict}")
+        for (name, _), conflict in lost.items():
+            progress.notice(f"Warning: some cases cannot run in {name}: {conflict}")
         return cls(home, locked)
+
+    @classmethod
+    def lacking_for(cls, plan: Plan, home: Home) -> tuple[list[LayerLock], list[str]]:
+        """Without resolving: the locks of the layers to install, and requirements with no lock."""
+        folders = [*filter(None, [plan.kept_inputs]), home.root]
+        locks: dict[Path, LayerLock] = {}
+        unlocked: list[str] = []
+        for (_, requirements), stack in _keys(plan).items():
+            try:
+                if not (unmet := _unmet(stack, requirements)):
+                    continue
+                lock = _stored(unmet[0].lock_name(unmet[1]), folders)
+            except DlmarksError:  # a lock is missing or damaged, which a run mends or reports
+                unlocked += requirements
+                continue
+            if not lock:
+                unlocked += unmet[1]
+            elif not ((folder := cls(home, {})._folder(lock)) / TREE_SEAL).exists():
+                locks[folder] = lock
+        return list(locks.values()), list(dict.fromkeys(unlocked))
 
     def lock_of(self, stack: Stack, requirements: tuple[str, ...]) -> LayerLock | None:
         found = self.locked.get((stack.name, requirements))
@@ -117,6 +136,18 @@ class Layers:
 
     def _folder(self, lock: LayerLock) -> Path:
         return self.home.root / "images" / "layers" / f"py{lock.python}-{lock.digest[:12]}"
+
+
+def _keys(plan: Plan) -> dict[tuple[str, tuple[str, ...]], Stack]:
+    return {(case.stack.name, plan.requirements_of(case)): case.stack for case in plan.cases}
+
+
+def _unmet(stack: Stack, requirements: tuple[str, ...]) -> tuple[Holdings, list[str]] | None:
+    if not requirements:
+        return None
+    held = Holdings.of(stack)
+    lacking = [text for text in requirements if not held.meets(text)]
+    return (held, lacking) if lacking else None
 
 
 def _stored(name: str, folders: list[Path]) -> LayerLock | None:

@@ -50,6 +50,8 @@ class Provisioner:
     kept_stacks: frozenset[str] = frozenset()
     # Those that --runtime auto may take.
     engines: tuple[str, ...] = ENGINES
+    # Is told the final plan and where its images go, before anything is downloaded.
+    announce: Callable[[Plan, ImageStore], None] | None = None
 
     def provide(self, plan: Plan, vet: Callable[[Plan, str], None] | None = None) -> Provision:
         """`vet` sees the final plan and runtime before anything is downloaded."""
@@ -62,6 +64,8 @@ class Provisioner:
             final = self._plan_for(store, plan)
             if vet:
                 vet(final, store.runtime.name)
+            if self.announce:
+                self.announce(final, store)
             try:
                 # A conflict is found before a stack's gigabytes are fetched.
                 layers = Layers.locked_for(final, self.home, self.progress)

@@ -54,7 +54,7 @@ def cached_inputs(plan: Plan, home: Home) -> Iterator[Path]:
 def compute_reference(
     network: Network, plan: Plan, store: ImageStore, machine: Machine
 ) -> Reference:
-    stack = _pytorch_stack(network, plan, store, machine)
+    stack = pytorch_stack(network, plan, store, machine)
     image = store.ensure([stack])[stack.name]
     job = reference_job(network, stack, machine)
     with store.runtime.progress.task(f"Computing the float64 reference of {_title(network)}"):
@@ -87,7 +87,7 @@ def reference_job(network: Network, stack: Stack, machine: Machine) -> NetworkJo
     return network_job("reference", case, BRIEF, machine.cpu)
 
 
-def _pytorch_stack(network: Network, plan: Plan, store: ImageStore, machine: Machine) -> Stack:
+def pytorch_stack(network: Network, plan: Plan, store: ImageStore, machine: Machine) -> Stack:
     python = plan.request.python
     at_hand = installed_stacks(python) if python else plan.stacks
     if found := next((s for s in at_hand if s.framework == "pytorch" and not s.retired), None):

@@ -7,27 +7,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlmarks.catalog.graph import SEED
-from dlmarks.catalog.study import Timing
 from dlmarks.files import file_sha256
 from dlmarks.hardware.cpu import stolen_seconds
 from dlmarks.hardware.machine import Machine
 from dlmarks.launching.worker_process import Answer
-from dlmarks.planning.plan import Case
+from dlmarks.planning.plan import Case, Plan
 from dlmarks.progress import count_of, format_duration, significant
 from dlmarks.provisioning.provisioner import Provision
 from dlmarks.results.records import RETRIED, TIMED, CaseKey, Provenance, Record, now
 from dlmarks.results.run_folder import RunFolder
 from dlmarks.running.attempts import Attempts, Inherited, ceilings_group
+from dlmarks.running.durations import guessed_seconds
 from dlmarks.running.manifests import case_key
-from dlmarks.running.second_stage import further_processes, seconds_left
+from dlmarks.running.second_stage import Processes, further_processes, seconds_left
 from dlmarks.worker.messages import Json
 
-# These only weight the estimate of the time left; the finished processes set its scale.
-_GUESSED_START_S = 8
-_GUESSED_MACS_PER_THREAD_S = 3e10
-_FORWARD_PASSES_IN_A_SLOW_CASE = 12
-# For a whole training on real data, whose small networks fall well short of any peak.
-_GUESSED_GPU_MACS_S, _GUESSED_LAUNCHES_S, _TRAINING_PASSES = 2e12, 0.01, 6
 # After so many repeats in a row that were disturbed too, the other load is taken to be lasting.
 _VAIN_REPEATS = 2
 # What only a case's first process finds, and a repeat of it would not find again.
@@ -140,15 +134,13 @@ class Measurer:
 
     def _pending(self, cases: Sequence[Case]) -> list[tuple[Case, int]]:
         """Round by round, so that heat and other drift fall on all cases alike."""
-        stored = self._stored(cases)
-        return [
+        plan, stored = self.provision.plan, self._stored(cases)
+        pending = [
             (case, process)
-            for process in range(1, self.provision.plan.timing.processes + 1)
             for case, records in zip(cases, stored, strict=True)
-            if process <= self.provision.plan.processes_of(case)
-            and all(record.status in TIMED + RETRIED for record in records.values())
-            and (process not in records or records[process].status in RETRIED)
+            for process in lacking_processes(plan, case, records)
         ]
+        return sorted(pending, key=lambda each: each[1])
 
     def _attempt(self, case: Case, process: int, deadline: float) -> tuple[Record, str] | None:
         """With its log. None if the deadline cut it short, which says nothing about the case."""
@@ -218,20 +210,12 @@ class Measurer:
         return guessed_seconds(case, self.provision.plan.timing)
 
 
-def guessed_seconds(case: Case, timing: Timing) -> float:
-    budget = timing.warmup_s + timing.step_s + timing.forward_s
-    if case.traits.needs_gpu and not case.device.is_gpu:
-        return 0
-    if case.graph and case.network.dataset:
-        rate = case.threads * _GUESSED_MACS_PER_THREAD_S if case.threads else _GUESSED_GPU_MACS_S
-        step_s = _GUESSED_LAUNCHES_S + _TRAINING_PASSES * case.graph.macs * case.batch / rate
-        return _GUESSED_START_S + budget + step_s * (case.training_steps or 0)
-    if not case.threads or not case.graph:
-        return _GUESSED_START_S + budget
-    macs = _FORWARD_PASSES_IN_A_SLOW_CASE * (case.facts.macs or 0) * case.batch
-    return _GUESSED_START_S + max(
-        budget, macs / case.ranks / case.threads / _GUESSED_MACS_PER_THREAD_S
-    )
+def lacking_processes(plan: Plan, case: Case, records: Processes) -> list[int]:
+    """Of its first ones. A case that has failed for good gets no more."""
+    if any(record.status not in TIMED + RETRIED for record in records.values()):
+        return []
+    done = {number for number, record in records.items() if record.status not in RETRIED}
+    return [number for number in range(1, plan.processes_of(case) + 1) if number not in done]
 
 
 def _busy_cores(record: Record) -> float:

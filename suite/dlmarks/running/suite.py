@@ -16,13 +16,16 @@ from dlmarks.launching.worker_process import Outcome, Worker
 from dlmarks.planning.devices import require_present
 from dlmarks.planning.plan import Case, Plan
 from dlmarks.progress import Progress
+from dlmarks.provisioning.image_store import ImageStore
 from dlmarks.provisioning.provisioner import Provision, Provisioner
 from dlmarks.provisioning.reference_maker import ensure_references
 from dlmarks.results.records import Manifest
 from dlmarks.results.run_folder import RunFolder, new_result_folder, require_writable
 from dlmarks.running.attempts import Attempts, Inherited
-from dlmarks.running.manifests import describe_run, differences, keep_inputs
-from dlmarks.running.measuring import Measurer
+from dlmarks.running.cost import BASELINE_LIMIT_S, cost_of
+from dlmarks.running.cost_text import cost_summary
+from dlmarks.running.manifests import case_key, describe_run, differences, keep_inputs
+from dlmarks.running.measuring import Measurer, lacking_processes
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class RunOptions:
     command: str
     out: Path | None = None
     timeout_s: float | None = None
-    baseline_limit_s: float = 1800
+    baseline_limit_s: float = BASELINE_LIMIT_S
     time_mismatches: bool = False
     worker: Worker = field(default_factory=Worker.shipped)
     # For one part of a run that Slurm carries out: its card, and a check that it fits the rest.
@@ -109,7 +112,9 @@ class Suite:
 
     def _provide(self, plan: Plan) -> Provision:
         needs_gpu = any(device.is_gpu for device in plan.devices)
-        provisioner = Provisioner(self.machine, self.home, self.progress, needs_gpu)
+        provisioner = Provisioner(
+            self.machine, self.home, self.progress, needs_gpu, announce=self._announce_cost
+        )
         if not self.options.out:
             require_writable(Path("results"))
             return provisioner.provide(plan)
@@ -127,6 +132,16 @@ class Suite:
         return provisioner.provide(
             plan, lambda final, runtime: _require_same(folder, self._manifest(final, runtime))
         )
+
+    def _announce_cost(self, plan: Plan, store: ImageStore) -> None:
+        folder = RunFolder(self.options.out) if self.options.out else None
+
+        def lacking(case: Case) -> int:
+            key = case_key(case, plan, self.machine, store.runtime.name)
+            return len(lacking_processes(plan, case, folder.history(key).latest if folder else {}))
+
+        cost = cost_of(plan, store, self.machine, self.options.baseline_limit_s, lacking)
+        self.progress.notice(cost_summary(cost))
 
     def _manifest(self, plan: Plan, runtime: str) -> Manifest:
         return describe_run(

@@ -178,6 +178,11 @@ class Apptainer(Runtime):
         self._report_damage(path)
         return None
 
+    def glance(self) -> set[str] | None:
+        if not installed_programs(self.home):
+            return None
+        return {sif.stem for sif in self.home.root.glob("images/apptainer/*.sif")}
+
     def holds(self, reference: str) -> bool:
         return self._own_sif(reference).exists()
 

@@ -136,6 +136,19 @@ class Docker(CommittingRuntime):
             ) from error
         return f"Docker {version}"
 
+    def glance(self) -> set[str] | None:
+        try:
+            self.check(needs_gpu=False)
+            images = self._client.api.images(f"{self.namespace}/*")
+        except (RuntimeUnavailableError, *_ENGINE_ERRORS):
+            return None
+        tags = (tag for image in images for tag in image["RepoTags"] or ())
+        return {
+            tag.removeprefix(f"{self.namespace}/").replace(":", "-")
+            for tag in tags
+            if "/base:" not in tag
+        }
+
     def _check_gpu_support(self) -> None:
         """Starts an empty image with a GPU request: only the reason for its failure counts."""
         if any("Podman" in part["Name"] for part in self._client.version().get("Components", [])):

@@ -2,8 +2,9 @@
 
 import os
 
+from dlmarks.catalog.lookup import shipped_stacks
 from dlmarks.errors import DlmarksError
-from dlmarks.images.recipe import PREFIX, Recipe
+from dlmarks.images.recipe import PREFIX, Recipe, render
 from dlmarks.runtimes.native import Native
 from dlmarks.runtimes.runtime import Image
 
@@ -16,6 +17,9 @@ class Enclosed(Native):
 
     def check(self, *, needs_gpu: bool) -> str:
         return "a self-contained SIF"
+
+    def glance(self) -> set[str]:
+        return {render(s, None).name for s in shipped_stacks() if s.name == os.environ[ENCLOSED]}
 
     def find(self, recipe: Recipe) -> Image:
         if recipe.stack.name != os.environ[ENCLOSED]:

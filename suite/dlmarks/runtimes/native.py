@@ -50,6 +50,9 @@ class Native(Runtime):
             self._report_damage(prefix)
         return None
 
+    def glance(self) -> set[str]:
+        return {seal.parent.name for seal in self._prefix("").glob(f"*/{TREE_SEAL}")}
+
     def build(self, recipe: Recipe, scratch: Path, output: Output) -> bool:
         # An environment cannot be moved, so it is built in place and sealed when whole.
         prefix = self._prefix(recipe.name)

@@ -122,6 +122,13 @@ class Podman(CommittingRuntime):
         if done.returncode:
             raise _unavailable("Podman cannot start a container", done.stderr)
 
+    def glance(self) -> set[str] | None:
+        """By our notes, since asking Podman anything sets up its storage."""
+        if not shutil.which("podman"):
+            return None
+        notes = self.home.root.glob("images/podman/*")
+        return {note.name for note in notes if not note.name.startswith("base-")}
+
     def check_building(self) -> None:
         # A subordinate range may also come from a directory service, which only Podman knows of.
         mapped = self._info["host"].get("idMappings", {}).get("uidmap") or ()

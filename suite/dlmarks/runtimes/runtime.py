@@ -223,6 +223,13 @@ class Runtime(ABC):
     def find(self, recipe: Recipe) -> Image | None:
         """The finished image, if there is one and it is undamaged. Touches no network."""
 
+    @abstractmethod
+    def glance(self) -> set[str] | None:
+        """The names of the recipes that seem to be built, or None if the engine seems absent.
+
+        It is quick, since it starts no container and verifies no image.
+        """
+
     def check_building(self) -> None:  # noqa: B027
         """Raises BaseUnavailableError if this engine can run images here but not build them."""
 
