@@ -245,7 +245,7 @@ def test_a_folders_report_answers_and_names_unreadable_files_as_text(cli, folder
     unreadable = {"=a/<script>\x1b[2J.jpg": "cut short"}
     files = {"count": 900, "tried": 50, "unreadable": unreadable, "passes": 0.1}
     run = write_seeds(tmp_path / "run", [], request=request, image_files=files)
-    text = cli("report", run).out
+    text = cli("report", run, "--format", "table").out
     assert text.startswith("The folder keeps the h100 busy with alexnet")
     assert f"1 of the 50 files that were tried in {folder}: =a/<script> [2J.jpg" in text
     assert "a/<script>" not in cli("report", run, "--format", "html").out

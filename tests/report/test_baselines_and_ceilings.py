@@ -73,7 +73,8 @@ def test_every_format_shows_a_flag(cli, folder):
     quiet, shared = measured(folder / "a", "jax", 1), measured(folder / "b", "jax", 1, **SHARED)
     for output_format in ("table", "markdown", "latex", "html", "csv", "json"):
         assert "shared" in cli("report", shared, "--format", output_format).out.lower()
-    assert "flagged as shared" in cli("report", shared, "--expect", quiet).out.splitlines()[1]
+    answer = cli("report", shared, "--expect", quiet).out.partition("\n\n")[0]
+    assert "flagged as shared" in " ".join(answer.split())
     for output_format in ("table", "markdown", "json", "junit"):
         text = cli("compare", quiet, shared, "--format", output_format).out
         assert "the new side was flagged as shared" in text

@@ -129,7 +129,8 @@ def test_a_damaged_network_file_is_named_and_the_run_still_opens(run):
 
 def test_a_verdict_says_that_one_side_was_quick_or_had_fewer_cores(cli, run, folder):
     full, quick = run("full"), run("quick", quick=True, repeats=3)
-    assert "differ in timing (full -> quick)" in cli("compare", full, quick).out.splitlines()[0]
+    verdict = cli("compare", full, quick, "--format", "table").out.splitlines()[0]
+    assert "differ in timing (full -> quick)" in verdict
     assert "timing (full -> quick)" in cli("compare", full, quick, "--format=junit").out.replace(
         "&gt;", ">"
     )

@@ -60,7 +60,7 @@ def test_two_versions_of_a_framework_count_once(report):
 
 
 def test_the_table(cli, folder):
-    text = cli("report", write_run(folder, TIMES, cores=4)).out
+    text = cli("report", write_run(folder, TIMES, cores=4), "--format", "table").out
     assert text.replace(str(folder), "RUN") == (DATA / "expected/table.txt").read_text()
 
 

@@ -39,6 +39,9 @@ class Datasheet(Schema):
     def sizes(self) -> tuple[float, ...]:
         return self.gb if isinstance(self.gb, tuple) else (self.gb,)
 
+    def peak_tflops(self, precision: str) -> float | None:
+        return {"fp32": self.fp32, "bf16": self.tensor, "fp16": self.tensor}.get(precision)
+
 
 class Gpu(Schema):
     name: Name

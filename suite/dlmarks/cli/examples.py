@@ -41,6 +41,10 @@ EXAMPLES: dict[str, dict[str, str]] = {
             "dlmarks compare old new --threshold 3 --strict --out junit.xml"
         ),
     },
+    "share": {
+        "Make a file to give away": "dlmarks share results/run1 --out shared/my-gpu.json",
+        "Make a sortable page of a folder of such files": "dlmarks report shared --out index.html",
+    },
     "doctor": {"Find out why a run cannot start here": "dlmarks doctor"},
     "accept": {
         "Test this node for ten minutes": "dlmarks accept",

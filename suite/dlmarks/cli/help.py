@@ -20,6 +20,7 @@ JOBS: dict[str, dict[str, str]] = {
     "Read results": {
         "report": "Make tables, figures or a web page from results.",
         "compare": "Tell whether one run is slower than another.",
+        "share": "Write a run as one file that names no machine.",
     },
     "Check a machine": {
         "doctor": "Find what stops a run here, and say how to mend it.",

@@ -13,7 +13,18 @@ from typing import NoReturn
 
 import click
 
-from dlmarks.cli import accept, checks, cluster, completion, images, inspect, portable, report, run
+from dlmarks.cli import (
+    accept,
+    checks,
+    cluster,
+    completion,
+    images,
+    inspect,
+    portable,
+    report,
+    run,
+    share,
+)
 from dlmarks.cli.help import Command, Group, examples_of
 from dlmarks.errors import DlmarksError, printable_lines
 
@@ -23,6 +34,7 @@ _COMMANDS = (
     inspect.plan,
     report.report,
     report.compare,
+    share.share,
     accept.accept,
     cluster.submit,
     cluster.status_,

@@ -22,7 +22,11 @@ _REPORT_FORMATS = ("table", "markdown", "csv", "json", "latex", "html", "svg", "
 _COMPARE_FORMATS = ("table", "markdown", "json", "junit")
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".htm": "html", ".txt": "table", ".xml": "junit"}
 _STORED = ("manifest.json", "submission.json", "cases", "inputs", "logs", "parts", "jobs")
-_FORMAT_HELP = "By default what the ending of --out suggests, or else table."
+_FORMAT_HELP = "By default what the ending of --out suggests, or else text for a terminal."
+
+details_option = click.option(
+    "--details", is_flag=True, help="Print every table and note, and not only the main table."
+)
 
 
 @click.command("report")
@@ -31,6 +35,15 @@ _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
     "--baseline",
     metavar="DEVICE",
     help="What speedups are against; by default each device's own CPU.",
+)
+@details_option
+@click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    metavar="DEVICE=AMOUNT",
+    help="What a device costs, as p100=5000, or for an hour, as h100=2.49/h. Repeat it to rank "
+    "devices by speed for the money.",
 )
 @click.option("--format", "output_format", type=NearestChoice(*_REPORT_FORMATS), help=_FORMAT_HELP)
 @click.option(
@@ -48,6 +61,10 @@ _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
         "fleet",
         "acceptance",
         "learning_curves",
+        "scores",
+        "unscored",
+        "normality",
+        "value",
     ),
     help="Which table --format csv writes; by default cells.",
 )
@@ -61,6 +78,8 @@ _FORMAT_HELP = "By default what the ending of --out suggests, or else table."
 def report(
     sources: tuple[str, ...],
     baseline: str | None,
+    details: bool,
+    prices: tuple[str, ...],
     output_format: str | None,
     table: str | None,
     out: Path | None,
@@ -69,29 +88,32 @@ def report(
 ) -> int:
     """Make tables, figures or a web page from results.
 
-    Each SOURCE is a run folder, a CSV or Markdown table, or published:NAME:
+    Each SOURCE is a run folder, a shared file or a folder of them, a CSV or Markdown table, or
+    published:NAME:
 
     \b
         dlmarks report results/run1 published:microway --out report.html
     """
     from dlmarks.report.analysis.model import load_report
+    from dlmarks.report.formats.brief import brief_text
     from dlmarks.report.formats.data import report_csv
     from dlmarks.report.formats.rendering import render
     from dlmarks.report.formats.text import report_text, terminal_width
     from dlmarks.report.views.table import printable
     from dlmarks.results.health_folder import HealthFolder
 
+    is_for_people = not (output_format or out)
     output_format = output_format or _format_of(out, _REPORT_FORMATS)
     if any(HealthFolder(Path(source)).exists for source in sources):
         return _report_health(sources, output_format, out)
     if table and output_format != "csv":
         raise DlmarksError("--table applies only to --format csv")
-    _require_harmless(out, [*sources, *([expectation.reference.name] if expectation else [])])
+    require_harmless(out, [*sources, *([expectation.reference.name] if expectation else [])])
     keep_font_cache_at_home()
     # Nearly all that a report allocates lives to the end, so collecting would only cost time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
-    loaded = load_report(sources, baseline, expectation, hints)
+    loaded = load_report(sources, baseline, expectation, hints, prices)
     if output_format in ("csv", "json", "svg", "png"):
         for remark in (*loaded.warnings, *loaded.notes):
             click.echo(printable(remark), err=True)
@@ -102,8 +124,10 @@ def report(
             raise DlmarksError("a report has several figures", fix="give --out a folder for them")
         for path in write_figures(loaded, out, ["svg" if output_format == "svg" else "png"]):
             click.echo(path)
+    elif is_for_people and not details:
+        click.echo(brief_text(loaded, terminal_width()))
     elif output_format == "table" and not out:
-        click.echo(report_text(loaded, width=terminal_width()))
+        click.echo(report_text(loaded, width=_width(is_for_people)))
     else:
         emit(report_csv(loaded, table) if table else render(loaded, output_format), out)
     return int(not loaded.is_accepted)
@@ -148,17 +172,16 @@ def compare(
 ) -> int:
     """Tell whether NEW is slower than OLD, case by case.
 
-    Each is a run folder, a table or published:NAME. The exit status is 1 if a whole 95%
-    interval lies past the threshold.
+    Each is a run folder, a shared file, a table or published:NAME. The exit status is 1 if a
+    whole 95% interval lies past the threshold.
     """
     from dlmarks.report.analysis import comparison
     from dlmarks.report.formats import comparison as formats
-    from dlmarks.report.formats.text import terminal_width
 
-    _require_harmless(out, (old, new))
+    require_harmless(out, (old, new))
     found = comparison.compare(old, new, threshold, hints)
     writers: dict[str, Callable[[comparison.Comparison], str]] = {
-        "table": partial(formats.comparison_text, width=None if out else terminal_width()),
+        "table": partial(formats.comparison_text, width=None if out else _width(not output_format)),
         "markdown": formats.comparison_markdown,
         "json": formats.comparison_json,
         "junit": formats.comparison_junit,
@@ -166,6 +189,13 @@ def compare(
     emit(writers[output_format or _format_of(out, _COMPARE_FORMATS)](found), out)
     has_lost = bool(found.newly_failing or found.only_old or found.lost_metrics)
     return int(found.is_regression or (strict and has_lost))
+
+
+def _width(is_for_people: bool) -> int | None:
+    """A script that pipes `--format table` gets lines that are not wrapped."""
+    from dlmarks.report.formats.text import terminal_width
+
+    return terminal_width() if is_for_people else terminal_width(piped=0) or None
 
 
 def keep_font_cache_at_home() -> None:
@@ -187,7 +217,7 @@ def _format_of(out: Path | None, formats: tuple[str, ...]) -> str:
     return suggested
 
 
-def _require_harmless(out: Path | None, sources: Sequence[str]) -> None:
+def require_harmless(out: Path | None, sources: Sequence[str]) -> None:
     """A new file counts too: a `submission.json` would change how a run is read."""
     if not out:
         return

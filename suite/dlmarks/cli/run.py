@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dlmarks.cli.report import keep_font_cache_at_home
+from dlmarks.cli.report import details_option, keep_font_cache_at_home
 from dlmarks.cli.selection import plan_here, selecting_command
 from dlmarks.errors import DlmarksError
 
@@ -69,7 +69,8 @@ def measuring_options(handler: Callable[..., Any]) -> Callable[..., Any]:
 
 @selecting_command("run")
 @measuring_options
-def run(request: "Request", run_options: "RunOptions") -> int:
+@details_option
+def run(request: "Request", run_options: "RunOptions", details: bool) -> int:
     """Build what is missing, verify, time and print the table."""
     from dlmarks.home import Home
     from dlmarks.progress import Progress
@@ -78,23 +79,30 @@ def run(request: "Request", run_options: "RunOptions") -> int:
     progress = Progress()
     plan, machine = plan_here(request, progress, timed=True)
     folder = Suite(machine, Home.from_environment(), progress, run_options).run(plan)
-    return show_results(folder.path, progress)
+    return show_results(folder.path, progress, details=details)
 
 
-def show_results(run: Path, progress: "Progress", expectation: "Expectation | None" = None) -> int:
+def show_results(
+    run: Path,
+    progress: "Progress",
+    expectation: "Expectation | None" = None,
+    *,
+    details: bool = False,
+) -> int:
     """Prints the tables, writes the page, and returns the exit status."""
     from dlmarks.files import write_atomically
     from dlmarks.report.analysis.model import load_report
+    from dlmarks.report.formats.brief import run_text
     from dlmarks.report.formats.rendering import render
-    from dlmarks.report.formats.text import report_text, terminal_width
+    from dlmarks.report.formats.text import terminal_width
     from dlmarks.results.records import FAILURES
 
     report = load_report([run], expectation=expectation)
-    progress.notice("")
-    click.echo(report_text(report, brief=True, width=terminal_width()))
+    progress.notice(f"The run is in {run}; its results follow.\n")
+    page = run / "report.html"
+    click.echo(run_text(report, terminal_width(), page, details=details))
     keep_font_cache_at_home()
-    write_atomically(run / "report.html", render(report, "html"))
-    progress.notice(f"\nThe run is in {run}; open its report.html for figures.")
+    write_atomically(page, render(report, "html"))
     return int(any(cell.status in FAILURES for cell in report.cells) or not report.is_accepted)
 
 

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dlmarks.catalog.expected import SHARE_OF_DATASHEET, share_that_power_allows
 from dlmarks.catalog.lookup import datasheet_of
 from dlmarks.health.judging import measures
 from dlmarks.health.judging.observations import (
@@ -19,9 +20,6 @@ from dlmarks.progress import count_of, format_bytes
 from dlmarks.report.cells.conditions import HARMFUL_THROTTLING
 from dlmarks.results.health import Burn, Curve, Device
 
-# Healthy A100s and H100s are reported to sustain 72% to 87% of their peak, and DCGM asks for 57%
-# of their memory's. Until a real GPU has confirmed these floors, they stay well below that.
-_SHARE_OF_PEAK = _SHARE_OF_BANDWIDTH = 0.5
 _SLOWDOWN = Limit(2, "more than changes of clock explain")
 _AT_POWER_LIMIT = 0.1
 
@@ -57,10 +55,10 @@ def _least_rate(device: Device, burn: Burn) -> tuple[Limit | None, str]:
     peak, whose = (peak, "the data sheet's") if peak else (device.peak_tflops, "its fp32 peak of")
     if not peak:
         return None, note
-    floor, source = _SHARE_OF_PEAK * peak, f"{_SHARE_OF_PEAK:.0%} of {whose} {number_text(peak)}"
+    floor = SHARE_OF_DATASHEET * peak
+    source = f"{SHARE_OF_DATASHEET:.0%} of {whose} {number_text(peak)}"
     if is_capped and burn.clock_mhz and burn.max_clock_mhz:
-        # A card of 70 W cannot hold its boost clock, at which the data sheet counts.
-        share = min(max(steady(burn.clock_mhz) / burn.max_clock_mhz, 0.4), 1)
+        share = share_that_power_allows(steady(burn.clock_mhz), burn.max_clock_mhz)
         floor, source = (
             floor * share,
             f"{source}, at the {share:.0%} of its clock that power allows",
@@ -94,8 +92,8 @@ def memory_tests(node: Node) -> Iterator[Observation]:
         if test and test.gb_per_s:
             sheet, limit = datasheet_of(device.model) if device.is_gpu else None, None
             if sheet and sheet.gb_per_s:
-                source = f"{_SHARE_OF_BANDWIDTH:.0%} of the data sheet's {sheet.gb_per_s:g}"
-                limit = Limit(_SHARE_OF_BANDWIDTH * sheet.gb_per_s, source)
+                source = f"{SHARE_OF_DATASHEET:.0%} of the data sheet's {sheet.gb_per_s:g}"
+                limit = Limit(SHARE_OF_DATASHEET * sheet.gb_per_s, source)
             busy = is_disturbed(test) and not device.is_gpu
             found = subject.has(measures.BANDWIDTH, test.gb_per_s, limit, is_disturbed=busy)
             yield _unless_shared(found, device)

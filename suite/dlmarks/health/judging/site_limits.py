@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pydantic
 
+from dlmarks.catalog.expected import CPU_SLOWER_PERCENT, GPU_SLOWER_PERCENT
 from dlmarks.catalog.gpu import model_slug
 from dlmarks.catalog.gpu_names import gpu_named
 from dlmarks.catalog.yaml_file import Schema, YamlFile
@@ -14,9 +15,17 @@ from dlmarks.health.judging.measures import MEASURES
 
 # In percent. Two GPUs of one model differ by up to about 10% at their power limit. The rate of a
 # link also depends on which CPU socket is nearer.
-TOLERANCES = {"slower_percent": 15.0, "slower_link_percent": 40.0, "worse_percent": 5.0}
+TOLERANCES = {
+    "slower_percent": GPU_SLOWER_PERCENT,
+    "slower_link_percent": 40.0,
+    "worse_percent": 5.0,
+}
 # A CPU shares its caches, its memory and often its cores.
-TOLERANCES_OF_A_CPU = {"slower_percent": 30.0, "slower_link_percent": 50.0, "worse_percent": 20.0}
+TOLERANCES_OF_A_CPU = {
+    "slower_percent": CPU_SLOWER_PERCENT,
+    "slower_link_percent": 50.0,
+    "worse_percent": 20.0,
+}
 
 _Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
 # Each may be left out, but not left empty.

@@ -18,7 +18,13 @@ _BYTES_FOR_BANDWIDTH = 1 << 16
 
 def views(report: Report) -> Iterator[Part]:
     headers = ["device", "copy", "framework", "µs", "GB/s", "link", "of its rate"]
-    table = Table("Copies between host and GPU", headers, labels=3)
+    table = Table(
+        "Copies between host and GPU",
+        headers,
+        labels=3,
+        minor=("link",),
+        is_detail=bool(report.grids),
+    )
     table.legend.append("Each copy is waited for, so the time of a small one is the latency.")
     grids = report.grids_for("transfer")
     bars: dict[str, list[Bar]] = {}

@@ -34,7 +34,7 @@ def choose_baselines(
     return baselines
 
 
-def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
+def grids_named(grids: Sequence[Grid], name: str, role: str) -> list[Grid]:
     wanted = name.casefold()
     fitting = (
         [grid for grid in grids if grid.name == name]
@@ -43,7 +43,12 @@ def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
         or [grid for grid in grids if grid.setting.device_key == device_key(name)]
     )
     if not fitting:
-        raise unknown_name("baseline", name, [grid.name for grid in grids][:100])
+        raise unknown_name(role, name, [grid.name for grid in grids][:100])
+    return fitting
+
+
+def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
+    fitting = grids_named(grids, name, "baseline")
     if _is_several_machines(fitting):
         raise DlmarksError(
             f"the baseline '{name}' fits several machines", fix=f"say which: {_listed(fitting)}"

@@ -31,8 +31,7 @@ def utilisation(cell: Cell) -> Share | None:
     if cell.setting.step == "decode":
         rate = extras.bytes_read and extras.bytes_read / cell.ms.value / 1e6
         return _share(rate, sheet.gb_per_s if sheet else None, extras.ceiling_gb_per_s)
-    peaks = {"fp32": sheet.fp32, "bf16": sheet.tensor, "fp16": sheet.tensor} if sheet else {}
-    peak = peaks.get(cell.precision)
+    peak = sheet.peak_tflops(cell.precision) if sheet else None
     tflops = effective_tflops(cell.ms, cell)
     return _share(tflops, peak and peak * cell.setting.ranks, extras.ceiling_tflops)
 

@@ -15,11 +15,16 @@ from dlmarks.report.analysis.ceilings import share_ceilings
 from dlmarks.report.analysis.fleet import Fleet, fleets_of
 from dlmarks.report.analysis.grids import Grid, grids_of
 from dlmarks.report.analysis.namesakes import with_one_name_each
+from dlmarks.report.analysis.normality import Normality, judge_normality
+from dlmarks.report.analysis.prices import parse_prices
 from dlmarks.report.analysis.real_data import real_data_warnings
+from dlmarks.report.analysis.scores import Score, score_of
+from dlmarks.report.analysis.value import Value, values_of
 from dlmarks.report.cells.cell import Cell, Source, Workload
 from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.loading import load_sources
+from dlmarks.report.sources.shared import LEFT_OUT
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,31 @@ class Report:
     other_grids: list[Grid] = field(default_factory=list)
     # Of an acceptance test, if one was asked for.
     verdicts: list[Verdict] = field(default_factory=list)
+    # These three cover the files of a folder too, even in `focus`.
+    scores: list[Score] = field(default_factory=list)
+    normality: list[Normality] = field(default_factory=list)
+    values: list[list[Value]] = field(default_factory=list)
+
+    @cached_property
+    def focus(self) -> "Report":
+        """Without a folder's shared files, which get a line each and no tables of their own."""
+        listed = {source.name for source in self.sources if source.is_listed}
+        if not listed:
+            return self
+        own = {g for g in (*self.grids, *self.other_grids) if not listed.issuperset(g.sources)}
+        sources = [source for source in self.sources if not source.is_listed]
+        matchups = [matchup for matchup in self.matchups if matchup.grid in own]
+        left_out = [text for text in self.warnings if text.startswith(LEFT_OUT)]
+        return replace(
+            self,
+            sources=sources,
+            grids=[grid for grid in self.grids if grid in own],
+            other_grids=[grid for grid in self.other_grids if grid in own],
+            geomeans=[mean for mean in self.geomeans if mean.grid in own],
+            best=[best for best in self.best if best.grid in own],
+            matchups=matchups,
+            warnings=[*_warnings(sources, matchups), *left_out],
+        )
 
     @cached_property
     def fleets(self) -> list[Fleet]:
@@ -80,8 +110,13 @@ def load_report(
     baseline: str | None = None,
     expectation: Expectation | None = None,
     hints: Hints = NO_HINTS,
+    prices: Sequence[str] = (),
 ) -> Report:
-    """Each source is a run folder, a table file or `published:NAME`."""
+    """Each source is a run folder, a shared file or a folder of them, a table or `published:NAME`.
+
+    Each price is as --price takes it.
+    """
+    parsed_prices = parse_prices(prices)
     loaded = load_sources([sources] if isinstance(sources, str | Path) else sources, hints)
     if expectation:
         reference, *loaded = with_one_name_each([expectation.reference, *loaded])
@@ -112,6 +147,9 @@ def load_report(
         titles={name: title for source in loaded[::-1] for name, title in source.titles.items()},
         other_grids=[grid for grid in all_grids if not grid.setting.traits.is_averaged],
         verdicts=judge_sources(loaded, expectation) if expectation else [],
+        scores=list(map(score_of, grids)),
+        normality=judge_normality(grids),
+        values=values_of(grids, parsed_prices, notes),
     )
 
 

@@ -13,6 +13,7 @@ from dlmarks.dimensions import Dimensions, work_of
 from dlmarks.estimates import Estimate
 from dlmarks.report.cells.conditions import NO_READINGS, Readings
 from dlmarks.report.cells.extras import NO_EXTRAS, Extras, Metric
+from dlmarks.report.cells.pace import NO_PACE, Pace
 from dlmarks.report.cells.real_data import NO_REAL_DATA, RealData
 from dlmarks.results.records import (
     FORWARD_PASSES,
@@ -165,6 +166,9 @@ class Cell:
     real_data: RealData = NO_REAL_DATA
     # One for each seed of a training on real data. A table has none.
     learnings: tuple[Learning, ...] = field(default=(), compare=False)
+    pace: Pace = field(default=NO_PACE, compare=False)
+    # It has a time, but from fewer processes than its run planned.
+    is_unfinished: bool = field(default=False, compare=False)
 
     @property
     def definition(self) -> Definition:
@@ -222,7 +226,7 @@ class FleetNode:
 
 @dataclass
 class Source:
-    """A run folder, a table file or a published table."""
+    """A run folder, a shared file, a table file or a published table."""
 
     name: str
     cells: list[Cell] = field(default_factory=list)
@@ -238,6 +242,9 @@ class Source:
     fleet: list[FleetNode] = field(default_factory=list)
     # Networks that were renamed, each with the name that a different network has kept.
     namesakes: dict[str, str] = field(default_factory=dict)
+    # For a shared file: the day of its run, and whether it was one of a folder of them.
+    shared_on: str | None = None
+    is_listed: bool = False
 
 
 def samples_per_second(ms: Estimate, workload: Workload) -> float:

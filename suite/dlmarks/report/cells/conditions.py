@@ -103,8 +103,13 @@ def faults_of(records: Sequence[Record]) -> tuple[str, ...]:
         if seen.uncorrected_ecc_errors:
             found["ecc"] = count_of(seen.uncorrected_ecc_errors, "uncorrected ECC error")
         for reason in HARMFUL_THROTTLING:
-            if _share(seen, reason) >= _THROTTLED_SHARE:
-                found[reason] = f"{reason} in {_share(seen, reason):.0%} of the readings"
+            if share := throttled_share(seen, reason):
+                found[reason] = f"{reason} in {share:.0%} of the readings"
+    return (*found.values(), *link_faults(records))
+
+
+def link_faults(records: Sequence[Record]) -> tuple[str, ...]:
+    found: dict[str, str] = {}
     # A light case may leave the link asleep.
     busy = [t for t in _telemetry(records) if t.utilisation is None or t.utilisation >= _BUSY_GPU]
     for name in ("generation", "width"):
@@ -134,10 +139,10 @@ def notes_on(records: Sequence[Record]) -> Iterator[str]:
             continue
         if found.display_processes:
             yield f"The {device} also drives a display ({', '.join(found.display_processes)})."
-        if _share(found, "power-cap") >= _THROTTLED_SHARE and not _is_limit_lowered(found):
+        if throttled_share(found, "power-cap") and not is_limit_lowered(found):
             limit = f" of {found.power_limit_w:.0f} W" if found.power_limit_w else ""
             yield f"The {device} ran at its stock power limit{limit}, which is normal under load."
-        if _share(found, "application-clocks") >= _THROTTLED_SHARE:
+        if throttled_share(found, "application-clocks"):
             yield f"The {device} ran at its application clock, below its highest."
         link = (found.pcie_generation, found.pcie_width)
         best = (found.max_pcie_generation, found.max_pcie_width)
@@ -165,24 +170,26 @@ def _telemetry(records: Sequence[Record]) -> Iterator[Telemetry]:
     return (record.telemetry for record in records if record.telemetry)
 
 
-def _share(found: Telemetry, reason: str) -> float:
-    return (found.throttle or {}).get(reason, 0)
+def throttled_share(found: Telemetry, *reasons: str) -> float:
+    """Of the readings, for the commonest of these reasons; 0 if it is too rare to matter."""
+    share = max((found.throttle or {}).get(reason, 0) for reason in reasons)
+    return share if share >= _THROTTLED_SHARE else 0
 
 
-def _is_limit_lowered(found: Telemetry) -> bool:
+def is_limit_lowered(found: Telemetry) -> bool:
     limit, stock = found.power_limit_w, found.default_power_limit_w
     return bool(limit and stock and limit < stock)
 
 
 def _throttling(found: Telemetry) -> str | None:
     reasons = {reason: reason for reason in HARMFUL_THROTTLING}
-    if _is_limit_lowered(found):
+    if is_limit_lowered(found):
         limits = f"{found.power_limit_w:.0f} W (stock is {found.default_power_limit_w:.0f} W)"
         reasons["power-cap"] = f"a power limit of {limits}"
     return " and ".join(
-        f"{words} in {_share(found, reason):.0%} of the readings"
+        f"{words} in {share:.0%} of the readings"
         for reason, words in reasons.items()
-        if _share(found, reason) >= _THROTTLED_SHARE
+        if (share := throttled_share(found, reason))
     )
 
 

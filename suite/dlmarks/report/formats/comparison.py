@@ -33,7 +33,7 @@ def comparison_text(comparison: Comparison, width: int | None = None) -> str:
     parts = [lines_text([_conclusion(comparison)], width)]
     parts += [table_text(table, width=width) for table in _tables(comparison)]
     for title, items in _sections(comparison).items():
-        parts.append("\n  ".join([f"{title}:", *map(printable, items)]))
+        parts.append(lines_text([f"{title}:", *(f"  {item}" for item in items)], width, " " * 4))
     return "\n\n".join(filter(None, parts))
 
 

@@ -12,6 +12,8 @@ from dlmarks.report.analysis.aggregates import Span
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.language import tokens_per_joule, tokens_per_second, utilisation
 from dlmarks.report.analysis.model import Report
+from dlmarks.report.analysis.scores import VERSION as SCORE_VERSION
+from dlmarks.report.analysis.value import samples_per_joule
 from dlmarks.report.cells.cell import (
     Cell,
     effective_tflops,
@@ -21,6 +23,7 @@ from dlmarks.report.cells.cell import (
     training_seconds,
 )
 from dlmarks.report.views.ranks import rank_sweeps
+from dlmarks.report.views.standing import normality_line
 from dlmarks.report.views.threads import over_best_cpu, sweeps
 from dlmarks.spreadsheet import csv_text
 
@@ -150,6 +153,9 @@ def _cells(report: Report) -> Iterator[Fields]:
             "lag_cause": lag.cause if lag else None,
             **_language_fields(cell),
             **json_keys.of_real_data(cell.real_data),
+            "samples_per_joule": samples_per_joule([cell])
+            if cell.setting.traits.has_batch
+            else None,
         }
 
 
@@ -175,6 +181,7 @@ def _geomeans(report: Report) -> Iterator[Fields]:
             "frameworks": mean.frameworks,
             "flags": _flags(mean.cells),
             "tokens_per_second": tokens_per_second(mean.ms, mean.cells[0]),
+            "samples_per_joule": samples_per_joule(mean.cells),
         }
 
 
@@ -319,6 +326,53 @@ def _acceptance(report: Report) -> Iterator[Fields]:
         }
 
 
+def _scores(report: Report) -> Iterator[Fields]:
+    for score in (score for score in report.scores if score.value):
+        yield {
+            **_grid_fields(score.grid),
+            **interval_fields("score", score.value),
+            "version": SCORE_VERSION,
+            "flags": _flags(score.cells),
+        }
+
+
+def _unscored(report: Report) -> Iterator[Fields]:
+    for score in (score for score in report.scores if not score.value):
+        yield {**_grid_fields(score.grid), "lacks": score.lacks}
+
+
+def _normality(report: Report) -> Iterator[Fields]:
+    for judged in report.normality:
+        grounds = {ground.kind: ground for ground in judged.grounds}
+        shares = {kind: ground.share for kind, ground in grounds.items()}
+        yield {
+            **_grid_fields(judged.grid),
+            "outcome": judged.outcome,
+            "share_of_datasheet_tflops": shares.get("arithmetic"),
+            "share_of_datasheet_gb_per_s": shares.get("memory"),
+            "share_of_peers": shares.get("peers"),
+            "peers": grounds["peers"].peers if "peers" in grounds else 0,
+            "hindrance": judged.hindrance.cause if judged.hindrance else None,
+            "sentence": normality_line(judged),
+        }
+
+
+def _value(report: Report) -> Iterator[Fields]:
+    for value in (value for values in report.values for value in values):
+        is_hourly, worth = bool(value.price and value.price.is_hourly), value.for_the_money
+        yield {
+            **_grid_fields(value.grid),
+            "cases": len(value.cells),
+            **interval_fields("samples_per_s", value.samples_per_s),
+            "samples_per_joule": samples_per_joule(value.cells),
+            "price": None if is_hourly else value.cost,
+            "price_per_hour": value.cost if is_hourly else None,
+            **interval_fields("samples_per_s_per_1000", None if is_hourly else worth),
+            **interval_fields("samples_per_unit_of_money", worth if is_hourly else None),
+            "flags": _flags(value.cells),
+        }
+
+
 DATA_TABLES: dict[str, Callable[[Report], Iterator[Fields]]] = {
     "cells": _cells,
     "geomeans": _geomeans,
@@ -332,4 +386,8 @@ DATA_TABLES: dict[str, Callable[[Report], Iterator[Fields]]] = {
     "fleet": _fleet,
     "acceptance": _acceptance,
     "learning_curves": _learning_curves,
+    "scores": _scores,
+    "unscored": _unscored,
+    "normality": _normality,
+    "value": _value,
 }

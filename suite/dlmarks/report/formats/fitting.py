@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dlmarks.report.views.table import Entry, Table
 
-# Words in a column are not wrapped more tightly than this.
-_NARROWEST_LABEL = 14
+# Words in a column are not wrapped more tightly than this, which holds "tensorflow 2.22.0".
+_NARROWEST_LABEL = 17
 
 
 class Measure(NamedTuple):

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 
 from dlmarks.report.analysis.model import Report
-from dlmarks.report.views.contents import report_tables
-from dlmarks.report.views.findings import answer, problems, trust
+from dlmarks.report.views.contents import headline, report_tables
+from dlmarks.report.views.findings import problems, trust
+from dlmarks.report.views.standing import standing
 from dlmarks.report.views.table import Entry, Table, printable
 
 # Whatever could start markup, HTML, mathematics, a list or an automatic link.
@@ -17,8 +18,8 @@ def escaped(text: str) -> str:
 
 
 def report_markdown(report: Report) -> str:
-    headline, *rest = answer(report)
-    parts = [f"# {escaped(headline)}", escaped(" ".join([*rest, *trust(report)]))]
+    title, *rest = headline(report)
+    parts = [f"# {escaped(title)}", escaped(" ".join([*rest, *standing(report), *trust(report)]))]
     parts += map(table_markdown, report_tables(report))
     failures = (
         "; ".join([problem.title, *(f"{name}: {text}" for name, text in problem.facts.items())])

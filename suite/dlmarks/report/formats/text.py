@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat, zip_longest
 
@@ -10,9 +10,9 @@ from tabulate import SEPARATING_LINE, tabulate
 
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.formats.fitting import Measure, fitted
-from dlmarks.report.views.contents import WIDEST, whole_tables
-from dlmarks.report.views.findings import answer, problems
-from dlmarks.report.views.fleet_findings import fleet_answer
+from dlmarks.report.views.contents import WIDEST, headline, whole_tables
+from dlmarks.report.views.findings import Problem, problems
+from dlmarks.report.views.standing import standing
 from dlmarks.report.views.table import Entry, Row, Table, printable
 
 _MEASURE = Measure(
@@ -22,30 +22,39 @@ _MEASURE = Measure(
 )
 
 
-def report_text(report: Report, *, brief: bool = False, width: int | None = None) -> str:
-    """In brief: no summaries or readings, and rates for the mean alone."""
-    parts = [lines_text(fleet_answer(report) if brief else answer(report), width)]
-    parts += [table_text(t, brief=brief, width=width) for t in whole_tables(report, brief=brief)]
-    for problem in problems(report):
-        facts = (f"  {name + ':':6} {text}" for name, text in problem.facts.items())
-        parts.append(lines_text([problem.title, *facts]))
+def report_text(report: Report, *, width: int | None = None) -> str:
+    """Every table and note. With no width, no line is wrapped."""
+    parts = [lines_text([*headline(report), *standing(report)], width)]
+    parts += [table_text(table, width=width) for table in whole_tables(report)]
+    parts += [problem_text(problem, width) for problem in problems(report.focus)]
     remarks = [
         *(f"Warning: {warning}" for warning in report.warnings),
         *(f"Note: {note}" for note in report.notes),
-        *(f"Source of {s.name}: {s.credit}" for s in report.sources if s.credit),
+        *credits_of(report),
     ]
     return "\n\n".join(filter(None, [*parts, lines_text(remarks, width)]))
 
 
-def terminal_width() -> int | None:
-    """None where the output is piped, unless COLUMNS says."""
-    return shutil.get_terminal_size((0, 0)).columns or None
+def credits_of(report: Report) -> list[str]:
+    return [f"Source of {s.name}: {s.credit}" for s in report.sources if s.credit]
+
+
+def problem_text(problem: Problem, width: int | None) -> str:
+    """A log's path and a command stay on one line each, so that they can be copied."""
+    lines = [lines_text([problem.title], width)]
+    for name, text in problem.facts.items():
+        room = None if name in ("log", "rerun") else width
+        lines.append(lines_text([f"  {name + ':':6} {text}"], room, indent=" " * 9))
+    return "\n".join(lines)
+
+
+def terminal_width(piped: int = 80) -> int:
+    return shutil.get_terminal_size((piped, 0)).columns
 
 
 def table_text(table: Table, *, brief: bool = False, width: int | None = None) -> str:
-    if brief:
-        rows = [row if row.is_summary else _without_details(row) for row in table.rows]
-        table = replace(table, rows=rows)
+    if brief and width:
+        table = min(_layouts(table), key=lambda layout: len(fitted(layout, width, _MEASURE)))
     pieces = fitted(table, width, _MEASURE) if width else [(p, []) for p in table.split(WIDEST)]
     return "\n\n".join(_piece_text(piece, widths, width) for piece, widths in pieces)
 
@@ -58,7 +67,11 @@ def _piece_text(table: Table, widths: list[int], width: int | None) -> str:
             rows.append(SEPARATING_LINE)
         texts = (_entry(entry, index < table.labels) for index, entry in enumerate(row.entries))
         columns = (
-            [*_wrapped(text, room), *entry.details]
+            [
+                line
+                for part in (text, *map(printable, entry.details))
+                for line in _wrapped(part, room)
+            ]
             for text, entry, room in zip(texts, row.entries, widths or repeat(0), strict=False)
         )
         rows += zip_longest(*columns, fillvalue="")
@@ -77,8 +90,25 @@ def _piece_text(table: Table, widths: list[int], width: int | None) -> str:
     return "\n\n".join(filter(None, [lines_text([table.title], width), body, notes]))
 
 
-def _without_details(row: Row) -> Row:
-    return replace(row, entries=[replace(entry, details=()) for entry in row.entries])
+def _layouts(table: Table) -> Iterator[Table]:
+    """The fullest first."""
+    compact = replace(table, rows=[line for row in table.rows for line in _compact(row, table)])
+    yield compact
+    yield compact.without_minor_columns()
+    if table.labels == 1 and table.first_summary:
+        plain = [next(_compact(row, table)) for row in table.rows]
+        yield replace(table, rows=plain).turned().without_minor_columns()
+
+
+def _compact(row: Row, table: Table) -> Iterator[Row]:
+    """Only a summary keeps its rates, each in a row that names the unit once."""
+    labels, figures = row.entries[: table.labels], row.entries[table.labels :]
+    yield replace(row, entries=[*labels, *(replace(entry, details=()) for entry in figures)])
+    rates = [dict(detail.rpartition(" ")[::-2] for detail in entry.details) for entry in figures]
+    units = dict.fromkeys(unit for own in rates for unit in own) if row.is_summary else ()
+    for unit in units:
+        named = [*[Entry("")] * (table.labels - 1), Entry(f"in {unit}")]
+        yield Row([*named, *(Entry(own.get(unit, "")) for own in rates)], is_summary=True)
 
 
 def _wrapped(text: str, room: int) -> list[str]:
@@ -93,10 +123,12 @@ def _entry(entry: Entry, is_label: bool) -> str:
     return " ".join(filter(None, parts if is_label else parts[::-1]))
 
 
-def lines_text(lines: Iterable[str], width: int | None = None) -> str:
+def lines_text(lines: Iterable[str], width: int | None = None, indent: str = "") -> str:
     """A path or a flag is not broken, so that it can be copied."""
     safe = map(printable, lines)
     if width:
-        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(
+            width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
         safe = map(wrapper.fill, safe)
     return "\n".join(safe)

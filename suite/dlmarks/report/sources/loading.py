@@ -13,10 +13,11 @@ from dlmarks.progress import count_of
 from dlmarks.report.cells.cell import Cell, Source
 from dlmarks.report.sources.hints import NO_HINTS, Hints
 from dlmarks.report.sources.runs import load_run
+from dlmarks.report.sources.shared import is_shared_file, load_collection, load_shared, shared_id
 from dlmarks.report.sources.submitted import load_submitted
 from dlmarks.report.sources.table_file import load_table
 from dlmarks.results.evidence import RUN, unpacked_run
-from dlmarks.results.run_folder import MANIFEST
+from dlmarks.results.run_folder import MANIFEST, RunFolder
 from dlmarks.results.submission import SubmittedRun
 
 PUBLISHED = "published:"
@@ -29,7 +30,11 @@ def load_source(name: str | Path, hints: Hints = NO_HINTS) -> Source:
     if SubmittedRun(path).exists:
         return load_submitted(path)
     if path.is_dir():
+        if _collection_in(path):
+            raise DlmarksError(f"{path} is a folder of shared files", fix="name one of them")
         return load_run(path)
+    if is_shared_file(path):
+        return load_shared(path)
     if not path.exists():
         raise DlmarksError(
             f"there is no run folder or table {path}",
@@ -51,10 +56,19 @@ def load_source(name: str | Path, hints: Hints = NO_HINTS) -> Source:
 
 
 def load_sources(names: Sequence[str | Path], hints: Hints = NO_HINTS) -> list[Source]:
-    sources = [load_source(name, hints) for name in dict.fromkeys(names)]
+    sources = [
+        source
+        for name in dict.fromkeys(names)
+        for source in _collection_in(Path(name)) or [load_source(name, hints)]
+    ]
     if len(sources) > 1:
         _drop_copies(sources)
     return sources
+
+
+def _collection_in(path: Path) -> list[Source]:
+    is_run = RunFolder(path).exists or SubmittedRun(path).exists
+    return load_collection(path) if path.is_dir() and not is_run else []
 
 
 def _load_published(name: str) -> Source:
@@ -99,15 +113,21 @@ def _placed(cell: Cell, workload: Workload) -> Cell:
 def _drop_copies(sources: Sequence[Source]) -> None:
     """Run folders and published tables know more than a CSV copy of them, so they are kept."""
     owners: dict[Hashable, Source] = {}
+    originals = {shared_id(c.run): s for s in sources if not s.shared_on for c in s.cells if c.run}
     for source in sorted(
-        sources, key=lambda s: (not (s.manifest or s.name.startswith(PUBLISHED)), -len(s.cells))
+        sources,
+        key=lambda s: (
+            not (s.manifest or s.name.startswith(PUBLISHED)),
+            s.is_listed,
+            -len(s.cells),
+        ),
     ):
         whole = frozenset((*_case(c), c.ms.value if c.ms else None) for c in source.cells)
         kept, copied_from = [], None
         for cell in source.cells:
             # Without a run's id, equal times prove nothing unless the whole table is the same.
             identity = (cell.run, cell.setting.threads, *_case(cell)) if cell.run else whole
-            owner = owners.setdefault(identity, source)
+            owner = originals.get(cell.run or "") or owners.setdefault(identity, source)
             if owner is source:
                 kept.append(cell)
             else:

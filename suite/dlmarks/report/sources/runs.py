@@ -27,6 +27,7 @@ from dlmarks.report.cells.extras import (
     settings_of,
     timeline_of,
 )
+from dlmarks.report.cells.pace import pace_of
 from dlmarks.report.cells.real_data import (
     learning_metrics,
     learnings_of,
@@ -96,8 +97,7 @@ def complete(source: Source, manifest: Manifest, run: Path) -> None:
             f"{count_of(len(wide), 'cell')} of {source.name}, at up to ±{max(wide) - 1:.1%}. "
             "A larger --budget allows more processes; a quieter machine needs fewer."
         )
-    repeated = (cell for cell in source.cells if not cell.setting.traits.is_search)
-    if short := sum(0 < (cell.processes or 0) < manifest.processes for cell in repeated):
+    if short := sum(cell.is_unfinished for cell in source.cells):
         source.warnings.append(
             f"Unfinished: {count_of(short, 'cell')} of {source.name} with fewer than the "
             f"{manifest.processes} processes planned."
@@ -172,6 +172,8 @@ def _cell(
         metrics=metrics_of(timed) + learning_metrics(learnings),
         real_data=real_data_of(timed, manifest.method.get("image_folder")),
         learnings=learnings,
+        pace=pace_of(timed),
+        is_unfinished=0 < len(timed) < manifest.processes and not key.traits.is_search,
         timeline=timeline_of(samples[0]) if is_sustained and samples else (),
     )
 

@@ -11,6 +11,7 @@ from dlmarks.report.analysis.aggregates import Matchup, Span
 from dlmarks.report.analysis.differences import METHOD, differences, disturbances_of, in_brief
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.laggards import LAG_LIMIT
+from dlmarks.report.analysis.language import tokens_per_second
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.analysis.ranking import fastest_first, over_strongest_baselines
 from dlmarks.report.analysis.real_data import real_data_answer
@@ -21,6 +22,7 @@ from dlmarks.report.views.table import NOTHING, Entry, Row, Table
 from dlmarks.report.views.tables import version_notes
 
 _UNRANKED_SHOWN = 3
+_VERBS = {"forward": "infers", "prefill": "reads a prompt", "decode": "decodes"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def _speed_answer(report: Report) -> list[str]:
     if not rivals:
         is_several = any(grid.setting.machine != timed[0].setting.machine for grid in timed)
         alone = ["No speedup over another device could be computed."] if is_several else []
-        return [_fastest_framework(own[0], report), *_disturbed(own[0].cells), *alone]
+        opening = _tokens_a_second(own, report) or [_fastest_framework(own[0], report)]
+        return [*opening, *_disturbed(own[0].cells), *alone]
     if not (ranked := fastest_first(rivals)):
         each = (sentence for m in rivals[:_UNRANKED_SHOWN] for sentence in _speedup(m))
         return ["No device can be called the fastest, since they did not run the same work.", *each]
@@ -68,6 +71,21 @@ def _speed_answer(report: Report) -> list[str]:
             "so their speedups do not rank them."
         )
     return [*sentences, _fastest_framework(top.grid if is_own(top.grid) else top.baseline, report)]
+
+
+def _tokens_a_second(grids: list[Grid], report: Report) -> list[str]:
+    """For each step of a language model, the fastest framework on its first case."""
+    sentences: dict[str, str] = {}
+    for best in (best for best in report.best if best.grid in grids):
+        cell, setting = best.cell, best.grid.setting
+        if cell.ms and setting.sequence and (rate := tokens_per_second(cell.ms, cell)):
+            where = "" if sentences else f" on {setting.model or best.grid.name}"
+            sentences.setdefault(
+                verb := _VERBS.get(setting.step, "trains"),
+                f"{report.titles[cell.workload.network]} {verb} at {significant(rate)} tokens/s"
+                f"{where}, at batch {cell.workload.batch} in {cell.software.title}.",
+            )
+    return list(sentences.values()) if all(grid.setting.sequence for grid in grids) else []
 
 
 def _speedup(matchup: Matchup) -> list[str]:
@@ -247,7 +265,8 @@ class Origin:
 def origin_of(source: Source) -> Origin:
     manifest = source.manifest
     if not manifest:
-        facts = {"credit": source.credit} if source.credit else {"kind": "imported table"}
+        kind = f"shared file of {source.shared_on}" if source.shared_on else "imported table"
+        facts = {"credit": source.credit} if source.credit else {"kind": kind}
         return Origin(source.name, facts | {"cells": str(len(source.cells))}, {}, None)
     facts = {
         "started": manifest.created.replace("T", " "),

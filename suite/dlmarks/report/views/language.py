@@ -57,7 +57,9 @@ def _table(report: Report, grids: Sequence[Grid]) -> Table:
     first, words = grids[0], _WORDS[grids[0].setting.step]
     headers = ["model", "batch x length", "framework", "tokens/s", words.time, words.share]
     title = f"{words.title} on {first.setting.device}: {describe_grid(first)}".removesuffix(": ")
-    table = Table(title, [*headers, "tokens/J", "attention"], labels=3)
+    table = Table(
+        title, [*headers, "tokens/J", "attention"], labels=3, minor=("tokens/J", "attention")
+    )
     means = {(mean.grid, mean.workload): mean for mean in report.geomeans}
     places = [(grid, workload) for grid in grids for workload in grid.columns]
     order = list(dict.fromkeys(workload.network for _, workload in places))
@@ -76,7 +78,7 @@ def _table(report: Report, grids: Sequence[Grid]) -> Table:
     cells = [cell for grid in grids for cell in grid.cells]
     table.legend = legend_of(first.setting, cells, "") + list(words.remarks)
     table.legend += [_MEANINGS[words.share]] * any(map(utilisation, cells))
-    return _without_empty_columns(table)
+    return table.without_empty_columns()
 
 
 def _entries(cell: Cell, table: Table) -> list[Entry]:
@@ -102,17 +104,6 @@ def _mean_entries(mean: Geomean, rows: int, table: Table) -> list[Entry]:
     marks = table.mark(*partial) + flag_marks(table, mean.cells)
     rate = Entry(with_margin(_rate(mean.cells[0], mean.ms)), marks=marks)
     return [Entry("geometric mean"), rate, Entry(significant(mean.ms.value)), *[Entry("")] * 3]
-
-
-def _without_empty_columns(table: Table) -> Table:
-    kept = [
-        index
-        for index in range(len(table.headers))
-        if any(row.entries[index].text not in ("", NOTHING.text) for row in table.rows)
-    ]
-    table.headers = [table.headers[index] for index in kept]
-    table.rows = [Row([row.entries[index] for index in kept]) for row in table.rows]
-    return table
 
 
 def _figures(report: Report, grids: list[Grid]) -> Iterator[Part]:

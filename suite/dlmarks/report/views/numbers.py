@@ -7,7 +7,7 @@ from dlmarks.report.analysis.aggregates import Span
 
 def with_margin(estimate: Estimate, unit: str = "") -> str:
     factor = estimate.factor
-    margin = f" ±{significant(100 * (factor - 1), 2)}%" if factor else ""
+    margin = f" ±{significant(round(100 * (factor - 1), 6), 2)}%" if factor else ""
     return f"{significant(estimate.value)}{unit}{margin}"
 
 

@@ -43,7 +43,7 @@ def _gain_tables(report: Report, group: list[Grid]) -> Iterator[Table]:
 
 def _compile_table(report: Report) -> Table:
     headers = ["device", "framework", "network", "afresh", "from the cache"]
-    table = Table("Seconds to compile the step", headers, labels=3)
+    table = Table("Seconds to compile the step", headers, labels=3, is_detail=True)
     table.legend.append("The first step, less a timed one. No time above includes it.")
     for grid in report.grids:
         for cell in grid.cells:

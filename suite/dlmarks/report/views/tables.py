@@ -11,6 +11,7 @@ from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.laggards import LAG_LIMIT
 from dlmarks.report.analysis.language import tokens_per_second
 from dlmarks.report.analysis.model import Report
+from dlmarks.report.analysis.value import samples_per_joule
 from dlmarks.report.cells.cell import (
     Cell,
     Setting,
@@ -29,13 +30,14 @@ def study_tables(report: Report) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def device_tables(report: Report) -> list[Table]:
+def device_tables(report: Report, *, brief: bool = False) -> list[Table]:
+    """In brief, with no column for each framework's speedups."""
     means, matchups = defaultdict(list), defaultdict(list)
     for mean in report.geomeans:
         means[mean.grid].append(mean)
     for matchup in report.matchups:
         matchups[matchup.grid].append(matchup)
-    return [_DeviceTable(grid, report, matchups[grid]).build(means[grid]) for grid in report.grids]
+    return [_DeviceTable(g, report, matchups[g], brief).build(means[g]) for g in report.grids]
 
 
 def describe_grid(grid: Grid) -> str:
@@ -78,24 +80,29 @@ def flag_marks(table: Table, cells: Iterable[Cell]) -> tuple[int, ...]:
 
 
 class _DeviceTable:
-    def __init__(self, grid: Grid, report: Report, matchups: Sequence[Matchup]) -> None:
+    def __init__(
+        self, grid: Grid, report: Report, matchups: Sequence[Matchup], brief: bool
+    ) -> None:
         self._grid = grid
         self._matchups = matchups
+        self._in_columns = [] if brief else matchups
         self._frameworks = {row.framework for row in grid.rows}
         headers = ["ms per batch", *map(report.heading, grid.columns)]
-        headers += [f"over {matchup.baseline.name}" for matchup in matchups]
+        headers += [f"over {matchup.baseline.name}" for matchup in self._in_columns]
         title = ": ".join(filter(None, [grid.name, describe_grid(grid)]))
         length = f", at {grid.setting.sequence} tokens" if grid.setting.sequence else ""
         legend = legend_of(grid.setting, list(grid.cells), f"{length}; batch size in brackets")
-        self._table = Table(title, headers, legend=legend)
+        self._table = Table(
+            title, headers, legend=legend, minor=("forward alone", "best against best")
+        )
 
     def build(self, means: Sequence[Geomean]) -> Table:
         self._add_software_rows()
-        spans = [self._span(m.averaged, m.pairs) for m in self._matchups]
+        spans = [self._span(m.averaged, m.pairs) for m in self._in_columns]
         times = {
             m.workload: Entry(
                 with_margin(m.ms),
-                _rates(m.ms, m.cells[0]),
+                _rates(m.ms, m.cells),
                 self._coverage(m.frameworks) + flag_marks(self._table, m.cells),
             )
             for m in means
@@ -141,8 +148,8 @@ class _DeviceTable:
             for workload, column in grid.columns.items()
             if len(column) > 1
         }
-        pairs: list[dict[Software, list[Pair]]] = [defaultdict(list) for _ in self._matchups]
-        for found, matchup in zip(pairs, self._matchups, strict=True):
+        pairs: list[dict[Software, list[Pair]]] = [defaultdict(list) for _ in self._in_columns]
+        for found, matchup in zip(pairs, self._in_columns, strict=True):
             for pair in matchup.pairs:
                 found[pair.cell.software].append(pair)
         for software, label in grid.rows.items():
@@ -168,7 +175,7 @@ class _DeviceTable:
         is_summary: bool = False,
     ) -> None:
         middle = (entries.get(workload, NOTHING) for workload in self._grid.columns)
-        last = spans or [Entry("")] * len(self._matchups)
+        last = spans or [Entry("")] * len(self._in_columns)
         self._table.rows.append(Row([Entry(label), *middle, *last], is_summary))
 
     def _span(self, span: Span, pairs: Sequence[Pair]) -> Entry:
@@ -198,15 +205,16 @@ def _cell_entry(cell: Cell, grid: Grid, fastest: float | None, table: Table) -> 
     if lag := grid.lag_of(cell):
         cause = f" Likely cause: {lag.cause}." if lag.cause else ""
         marks += table.mark(f"More than {LAG_LIMIT} times as slow as the best framework.{cause}")
-    return Entry(with_margin(cell.ms), _rates(cell.ms, cell), marks, cell.ms.value == fastest)
+    return Entry(with_margin(cell.ms), _rates(cell.ms, [cell]), marks, cell.ms.value == fastest)
 
 
-def _rates(ms: Estimate, cell: Cell) -> tuple[str, ...]:
-    tflops = effective_tflops(ms, cell)
+def _rates(ms: Estimate, cells: Sequence[Cell]) -> tuple[str, ...]:
+    cell = cells[0]
+    others = {"TFLOP/s": effective_tflops(ms, cell), "samples/J": samples_per_joule(cells)}
     samples = f"{significant(samples_per_second(ms, cell.workload))} samples/s"
     if tokens := tokens_per_second(ms, cell):
         samples = f"{significant(tokens)} {'tokens' if cell.setting.sequence else 'words'}/s"
-    return (samples, f"{significant(tflops)} TFLOP/s") if tflops else (samples,)
+    return (samples, *(f"{significant(rate)} {unit}" for unit, rate in others.items() if rate))
 
 
 def legend_of(setting: Setting, cells: Sequence[Cell], remark: str) -> list[str]:

@@ -34,7 +34,7 @@ def duration_text(seconds: float) -> str:
 
 def _whole_training(report: Report) -> Iterator[Part]:
     headers = ["device", "network", "framework", "rate", "steps", "whole training", "busy", "GB"]
-    table = Table("Whole training", headers, labels=3)
+    table = Table("Whole training", headers, labels=3, minor=("steps", "busy", "GB"))
     table.legend.append(
         "Busy is the GPU's utilisation, and GB the peak of its or the CPU's memory."
     )

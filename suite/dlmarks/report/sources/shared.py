@@ -1,0 +1,111 @@
+"""The file that `dlmarks share` writes: a run's cells, in JSON. Its keys are never renamed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pydantic
+
+from dlmarks.errors import DlmarksError
+from dlmarks.estimates import Estimate
+from dlmarks.files import json_sha256
+from dlmarks.kind import known_task
+from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.results.records import Stored
+from dlmarks.results.run_folder import read_stored
+
+_OPENING = re.compile(rb"\s*\{")
+_MARK = b'"dlmarks_shared"'
+LEFT_OUT = "Left out: "
+MOST_BYTES = 20_000_000
+_SMALLEST, _LARGEST = 1e-9, 1e15
+
+
+class SharedRun(Stored):
+    model_config = pydantic.ConfigDict(extra="ignore")
+
+    dlmarks_shared: bool
+    format_version: int
+    dlmarks_version: str
+    # The day alone.
+    date: str
+    titles: dict[str, str]
+    warnings: list[str]
+    cells: list[Cell] = pydantic.Field(min_length=1)
+
+    @pydantic.model_validator(mode="after")
+    def _numbers_are_usable(self) -> "SharedRun":
+        """These files come from strangers, and one of them must not bring a whole table down."""
+        for cell in self.cells:
+            known_task(cell.setting.task)
+            if not all(_SMALLEST <= number <= _LARGEST for number in _positive_numbers(cell)):
+                raise ValueError(f"a figure of {cell.workload.network} is out of range")
+            if cell.workload.network not in self.titles:
+                raise ValueError(f"{cell.workload.network} has no title")
+        return self
+
+
+def _positive_numbers(cell: Cell) -> Iterator[float]:
+    yield from (cell.workload.batch, cell.setting.ranks, cell.setting.nodes, cell.pace.clock_share)
+    optional = (cell.macs, cell.readings.energy_j, cell.extras.tokens, cell.setting.threads)
+    yield from filter(None, (*optional, cell.pace.tflops, cell.pace.gb_per_s))
+    for estimate in filter(None, (cell.ms, cell.forward_ms)):
+        yield from _of_estimate(estimate)
+
+
+def _of_estimate(estimate: Estimate) -> Iterator[float]:
+    yield from (estimate.value, *estimate.pilot, *(estimate.bounds or ()))
+    if estimate.variance is not None:
+        yield from (
+            estimate.degrees_of_freedom,
+            estimate.processes,
+            1 + estimate.variance if estimate.variance >= 0 else 0,
+        )
+
+
+def shared_id(run: str) -> str:
+    """By this a run knows its own shared copy, which does not lead back to it."""
+    return f"shared-{json_sha256(run)[:12]}"
+
+
+def is_shared_file(path: Path) -> bool:
+    """By its contents, since people give it any name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_OPENING.match(head := file.read(256))) and _MARK in head + file.read(
+            MOST_BYTES
+        )
+
+
+def load_shared(path: Path) -> Source:
+    if path.stat().st_size > MOST_BYTES:
+        raise DlmarksError(f"{path} is larger than the {MOST_BYTES:,} bytes of a shared file")
+    stored = read_stored(path, SharedRun)
+    return Source(
+        str(path),
+        [replace(c, setting=replace(c.setting, source=str(path))) for c in stored.cells],
+        warnings=[f"{path.name}: {warning}" for warning in stored.warnings],
+        titles=stored.titles,
+        shared_on=stored.date,
+    )
+
+
+def load_collection(folder: Path) -> list[Source]:
+    """Its shared files. Others, such as the page that was made of them, are passed over."""
+    sources, damaged = [], []
+    for path in filter(is_shared_file, sorted(folder.iterdir())):
+        try:
+            source = load_shared(path)
+        except DlmarksError as error:
+            damaged.append(error)
+            continue
+        # A page that is published should not show where the folder lay.
+        cells = [replace(c, setting=replace(c.setting, source=path.name)) for c in source.cells]
+        sources.append(replace(source, name=path.name, cells=cells, is_listed=True))
+    if damaged and not sources:
+        raise damaged[0]
+    for source in sources[:1]:
+        source.warnings += [f"{LEFT_OUT}{e.seen.removeprefix(f'{folder}/')}" for e in damaged]
+    return sources
