@@ -36,6 +36,12 @@ def test_help_fits_80_columns_lists_every_option_and_ends_with_examples(cli, nam
     assert sorted(listed) == sorted(option.opts[0] for option in options)
 
 
+def test_the_catalogue_fits_80_columns(cli):
+    out = cli("list").out
+    assert max(map(len, out.splitlines())) <= 80
+    assert "caffe-1.0-cpu (retired)" in out
+
+
 def test_a_long_list_of_options_has_headings(cli):
     sections = cli("run", "--help").out.split("\n\n")
     assert max(section.count("\n  --") for section in sections) <= 12

@@ -55,11 +55,12 @@ def list_(kind: str | None, output_format: str) -> None:
     if output_format == "json":
         click.echo(json.dumps({"format_version": 1, **found}, indent=2))
         return
+    shown = {name: [_in_brief(name, row) for row in rows] for name, rows in found.items()}
     tables = [
         fitted_table(
             [[_text(value) for value in row.values()] for row in rows], [name, *list(rows[0])[1:]]
         )
-        for name, rows in found.items()
+        for name, rows in shown.items()
     ]
     click.echo("\n\n".join(tables))
 
@@ -71,6 +72,21 @@ def schema(kind: str) -> None:
     from dlmarks.catalog.schemas import json_schema
 
     click.echo(json_schema(kind))
+
+
+def _in_brief(kind: str, row: dict[str, Any]) -> dict[str, Any]:
+    """To fit 80 columns. What is left out can be read from the name, and is in the JSON."""
+    if kind == "networks":
+        return {key: value for key, value in row.items() if key != "title"}
+    if kind != "stacks":
+        return row
+    return {
+        "name": row["name"] + " (retired)" * row["retired"],
+        "cuda": row["cuda"],
+        "cudnn": row["cudnn"],
+        "capability": row["cuda"] and f"{row['min_capability']}-{row['max_capability']}",
+        "driver from": row["min_driver"],
+    }
 
 
 def _text(value: Any) -> Any:
