@@ -7,7 +7,7 @@ from dlmarks.catalog.lookup import shipped
 from dlmarks.report.formats.brief import run_text
 from gpu_runs import write_gpu_run
 from simulated_fleet import Fleet, overheat
-from support import FRAMEWORKS
+from support import FRAMEWORKS, H100
 
 WHOLE = {"frameworks": (), "cpu_baseline": True}
 READINGS = {"telemetry": {"readings": 9, "energy_j": 3, "throttle": {"software-thermal": 1}}}
@@ -38,6 +38,19 @@ def test_the_default_is_the_main_table_in_one_piece_and_details_has_the_rest(cli
     assert all(word in brief for word in (*FRAMEWORKS, "speedup over", "in samples/s"))
     for title in ("cpu: Test CPU", "Best times", "Ceilings"):
         assert (title in brief, title in whole) == (False, True)
+
+
+def test_a_flag_on_every_figure_is_said_once(cli, tmp_path):
+    write_gpu_run(tmp_path / "all", fields=READINGS)
+    write_gpu_run(tmp_path / "one", fields=READINGS, only="vgg-a")
+    assert "\nThrottled: the GPU's clock" in cli("report", "all").out
+    assert "[1]" not in cli("report", "all").out
+    assert "[1] 222" in cli("report", "one").out
+
+
+def test_two_gpus_with_no_baseline_are_held_against_each_other(cli, tmp_path):
+    runs = write_gpu_run(tmp_path / "old", 2), write_gpu_run(tmp_path / "new", 9, gpu=H100)
+    assert cli("report", *runs).out.startswith(f"{H100.model} is 4.50x as fast as Tesla P100")
 
 
 def test_many_cases_stand_one_below_another(cli, tmp_path):

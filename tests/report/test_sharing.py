@@ -114,6 +114,8 @@ def collection(cli, folder):
         ('"variance":', '"variance":-'),
         ('"status":"verified"', '"status":7'),
         ('"device":"p100"', '"device":"p100","task":"none"'),
+        ('"status":"verified"', '"status":"verified","flags":["odd"]'),
+        ('"convolutions":', '"bytes":1' + "0" * 400 + ',"convolutions":'),
         ('"format_version":1', '"format_version":2'),
         ("]}\n", ""),
     ],
@@ -133,7 +135,7 @@ def test_a_folder_is_one_table_with_the_highest_score_first(cli, collection):
     text = cli("report", collection).out
     assert re.findall(r"(\S+)\.json", text) == ["c", "b", "a", "<script>", "quick"]
     assert "ms per batch" not in text
-    assert re.search(r"<script>\.json +slow +50\.0", text)
+    assert re.search(r"<script>\.json +50\.0 \S+ +slow", text)
     assert len(json.loads(cli("report", collection, "--format", "json").out)["scores"]) == 4
     assert "name one of them" in cli("compare", collection, collection, status=2).err
 

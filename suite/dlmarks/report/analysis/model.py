@@ -49,10 +49,9 @@ class Report:
     @cached_property
     def focus(self) -> "Report":
         """Without a folder's shared files, which get a line each and no tables of their own."""
-        listed = {source.name for source in self.sources if source.is_listed}
-        if not listed:
+        if not any(source.is_listed for source in self.sources):
             return self
-        own = {g for g in (*self.grids, *self.other_grids) if not listed.issuperset(g.sources)}
+        own = set(_unlisted([*self.grids, *self.other_grids], self.sources))
         sources = [source for source in self.sources if not source.is_listed]
         matchups = [matchup for matchup in self.matchups if matchup.grid in own]
         left_out = [text for text in self.warnings if text.startswith(LEFT_OUT)]
@@ -128,7 +127,9 @@ def load_report(
     grids = [grid for grid in all_grids if grid.setting.traits.is_averaged]
     notes = [note for source in loaded for note in source.notes]
     matchups = []
-    for grid, baselines in choose_baselines(grids, baseline, notes).items():
+    # A stranger's CPU in a folder is nobody's baseline, unless it is asked for.
+    compared = grids if baseline else _unlisted(grids, loaded)
+    for grid, baselines in choose_baselines(compared, baseline, notes).items():
         for against in baselines:
             if matchup := aggregates.match_up(grid, against):
                 matchups.append(matchup)
@@ -149,8 +150,13 @@ def load_report(
         verdicts=judge_sources(loaded, expectation) if expectation else [],
         scores=list(map(score_of, grids)),
         normality=judge_normality(grids),
-        values=values_of(grids, parsed_prices, notes),
+        values=values_of(grids if prices else _unlisted(grids, loaded), parsed_prices, notes),
     )
+
+
+def _unlisted(grids: Sequence[Grid], sources: Sequence[Source]) -> list[Grid]:
+    listed = {source.name for source in sources if source.is_listed}
+    return [grid for grid in grids if not listed.issuperset(grid.sources)]
 
 
 def _gap(grid: Grid, baseline: Grid) -> str:

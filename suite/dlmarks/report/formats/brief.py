@@ -44,7 +44,7 @@ def _joined(parts: list[str]) -> str:
 
 
 def _answer(report: Report, width: int) -> str:
-    return lines_text([" ".join(headline(report)), *standing(report)], width)
+    return lines_text([*headline(report), *standing(report)], width)
 
 
 def _tables(report: Report, width: int) -> list[str]:

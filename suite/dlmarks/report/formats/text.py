@@ -2,18 +2,18 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from itertools import repeat, zip_longest
 
 from tabulate import SEPARATING_LINE, tabulate
 
 from dlmarks.report.analysis.model import Report
+from dlmarks.report.formats.compacting import compact_layouts
 from dlmarks.report.formats.fitting import Measure, fitted
 from dlmarks.report.views.contents import WIDEST, headline, whole_tables
 from dlmarks.report.views.findings import Problem, problems
 from dlmarks.report.views.standing import standing
-from dlmarks.report.views.table import Entry, Row, Table, printable
+from dlmarks.report.views.table import Entry, Table, printable
 
 _MEASURE = Measure(
     lambda entry: max(map(len, (_entry(entry, is_label=True), *entry.details))),
@@ -54,7 +54,7 @@ def terminal_width(piped: int = 80) -> int:
 
 def table_text(table: Table, *, brief: bool = False, width: int | None = None) -> str:
     if brief and width:
-        table = min(_layouts(table), key=lambda layout: len(fitted(layout, width, _MEASURE)))
+        table = min(compact_layouts(table), key=lambda layout: len(fitted(layout, width, _MEASURE)))
     pieces = fitted(table, width, _MEASURE) if width else [(p, []) for p in table.split(WIDEST)]
     return "\n\n".join(_piece_text(piece, widths, width) for piece, widths in pieces)
 
@@ -88,27 +88,6 @@ def _piece_text(table: Table, widths: list[int], width: int | None) -> str:
     footnotes = (f"[{number}] {note}" for number, note in enumerate(table.footnotes, start=1))
     notes = lines_text([*table.legend, *footnotes], width)
     return "\n\n".join(filter(None, [lines_text([table.title], width), body, notes]))
-
-
-def _layouts(table: Table) -> Iterator[Table]:
-    """The fullest first."""
-    compact = replace(table, rows=[line for row in table.rows for line in _compact(row, table)])
-    yield compact
-    yield compact.without_minor_columns()
-    if table.labels == 1 and table.first_summary:
-        plain = [next(_compact(row, table)) for row in table.rows]
-        yield replace(table, rows=plain).turned().without_minor_columns()
-
-
-def _compact(row: Row, table: Table) -> Iterator[Row]:
-    """Only a summary keeps its rates, each in a row that names the unit once."""
-    labels, figures = row.entries[: table.labels], row.entries[table.labels :]
-    yield replace(row, entries=[*labels, *(replace(entry, details=()) for entry in figures)])
-    rates = [dict(detail.rpartition(" ")[::-2] for detail in entry.details) for entry in figures]
-    units = dict.fromkeys(unit for own in rates for unit in own) if row.is_summary else ()
-    for unit in units:
-        named = [*[Entry("")] * (table.labels - 1), Entry(f"in {unit}")]
-        yield Row([*named, *(Entry(own.get(unit, "")) for own in rates)], is_summary=True)
 
 
 def _wrapped(text: str, room: int) -> list[str]:

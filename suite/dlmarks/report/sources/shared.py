@@ -12,6 +12,7 @@ from dlmarks.estimates import Estimate
 from dlmarks.files import json_sha256
 from dlmarks.kind import known_task
 from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.results.records import Stored
 from dlmarks.results.run_folder import read_stored
 
@@ -41,6 +42,8 @@ class SharedRun(Stored):
             known_task(cell.setting.task)
             if not all(_SMALLEST <= number <= _LARGEST for number in _positive_numbers(cell)):
                 raise ValueError(f"a figure of {cell.workload.network} is out of range")
+            if not FLAGS.keys() >= set(cell.flags):
+                raise ValueError(f"it has flags that are unknown here: {', '.join(cell.flags)}")
             if cell.workload.network not in self.titles:
                 raise ValueError(f"{cell.workload.network} has no title")
         return self
@@ -50,6 +53,9 @@ def _positive_numbers(cell: Cell) -> Iterator[float]:
     yield from (cell.workload.batch, cell.setting.ranks, cell.setting.nodes, cell.pace.clock_share)
     optional = (cell.macs, cell.readings.energy_j, cell.extras.tokens, cell.setting.threads)
     yield from filter(None, (*optional, cell.pace.tflops, cell.pace.gb_per_s))
+    parts = (cell.readings, cell.extras, cell.real_data)
+    counts = (value for part in parts for value in vars(part).values() if isinstance(value, int))
+    yield from filter(None, counts)
     for estimate in filter(None, (cell.ms, cell.forward_ms)):
         yield from _of_estimate(estimate)
 

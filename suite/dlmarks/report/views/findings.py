@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from dlmarks.progress import count_of, significant
-from dlmarks.report.analysis.aggregates import Matchup, Span
+from dlmarks.report.analysis.aggregates import Matchup, Span, match_up
 from dlmarks.report.analysis.differences import METHOD, differences, disturbances_of, in_brief
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.laggards import LAG_LIMIT
@@ -55,6 +55,8 @@ def _speed_answer(report: Report) -> list[str]:
     is_own = set(own).__contains__
     matchups = over_strongest_baselines(report.matchups)
     rivals = [m for m in matchups if is_own(m.grid)] or [m for m in matchups if is_own(m.baseline)]
+    if not rivals and (duel := _fastest_two(own)):
+        return _speedup(duel)
     if not rivals:
         is_several = any(grid.setting.machine != timed[0].setting.machine for grid in timed)
         alone = ["No speedup over another device could be computed."] if is_several else []
@@ -71,6 +73,16 @@ def _speed_answer(report: Report) -> list[str]:
             "so their speedups do not rank them."
         )
     return [*sentences, _fastest_framework(top.grid if is_own(top.grid) else top.baseline, report)]
+
+
+def _fastest_two(grids: list[Grid]) -> Matchup | None:
+    """With no baseline, the fastest machine that dlmarks measured is held against the next."""
+    measured = (grid for grid in grids if any(cell.run for cell in grid.cells))
+    alike = (grid for grid in measured if grid.setting.work == grids[0].setting.work)
+    ranked = fastest_first([own for grid in alike if (own := match_up(grid, grid))]) or []
+    others = (m.grid for m in ranked if m.grid.setting.machine != ranked[0].grid.setting.machine)
+    second = next(others, None)
+    return match_up(ranked[0].grid, second) if second else None
 
 
 def _tokens_a_second(grids: list[Grid], report: Report) -> list[str]:

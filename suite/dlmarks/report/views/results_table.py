@@ -6,11 +6,10 @@ from pathlib import Path
 from dlmarks.dimensions import phrases_of
 from dlmarks.progress import count_of, first_of, significant
 from dlmarks.report.analysis import scores
-from dlmarks.report.analysis.aggregates import Geomean
 from dlmarks.report.analysis.grids import Grid
 from dlmarks.report.analysis.model import Report
 from dlmarks.report.analysis.value import samples_per_joule
-from dlmarks.report.cells.cell import Source, Workload, samples_per_second
+from dlmarks.report.cells.cell import Cell, Source, Workload, samples_per_second
 from dlmarks.report.views.numbers import with_margin
 from dlmarks.report.views.standing import measured_units
 from dlmarks.report.views.table import NOTHING, Entry, Row, Table
@@ -28,7 +27,7 @@ def results_answer(report: Report) -> list[str]:
     scored = [(s.value.value, s.grid) for s in report.scores if s.value and s.grid in grids]
     if scored:
         value, grid = max(scored, key=lambda entry: entry[0])
-        lines.append(f"The highest score is {significant(value)}, of a {grid.setting.model}.")
+        lines.append(f"The highest score is {significant(value)} ({grid.setting.model}).")
     return lines
 
 
@@ -37,11 +36,11 @@ def results_table(report: Report, *, brief: bool = False) -> Table:
     units = measured_units(report)
     is_wanted = (units[1:] and not report.focus.is_fleet_check) or report.focus is not report
     grids = [grid for unit in units for grid in unit] if is_wanted else []
-    means = {(mean.grid, mean.workload): mean for mean in report.geomeans}
+    fastest = {(best.grid, best.cell.workload): best.cell for best in report.best}
     workloads = [] if brief else _commonest(grids)
-    headers = ["device", "result", "normal?", "score", "samples/J"]
+    headers = ["device", "result", "score", "normal?", "samples/J"]
     headers += [*map(report.heading, workloads), *([] if brief else ["driver", "date"])]
-    table = Table("Results", headers, labels=3, legend=_legend(report, bool(workloads)))
+    table = Table("Results", headers, labels=2, legend=_legend(report, bool(workloads)))
     found = {score.grid: score for score in report.scores}
     outcomes = {judged.grid: judged.outcome for judged in report.normality}
     sources = {source.name: source for source in report.sources}
@@ -51,7 +50,6 @@ def results_table(report: Report, *, brief: bool = False) -> Table:
         entries = [
             Entry(grid.setting.model or grid.setting.device, _conditions(grid)),
             Entry(", ".join(Path(name).name for name in grid.sources)),
-            Entry({"normal": "yes", "slow": "slow"}.get(outcomes.get(grid, ""), "-")),
             Entry(
                 with_margin(score.value),
                 (),
@@ -60,8 +58,9 @@ def results_table(report: Report, *, brief: bool = False) -> Table:
             )
             if score.value
             else Entry("-", marks=table.mark(f"No score: it needs {score.lacks}.")),
+            Entry({"normal": "yes", "slow": "slow"}.get(outcomes.get(grid, ""), "-")),
             Entry(significant(rate), order=rate) if rate else NOTHING,
-            *(_rate(means.get((grid, workload)), table) for workload in workloads),
+            *(_rate(fastest.get((grid, workload)), table) for workload in workloads),
         ]
         if not brief:
             entries += [Entry(grid.setting.driver or "-"), Entry(_day(source) or "-")]
@@ -81,7 +80,9 @@ def _legend(report: Report, has_rates: bool) -> list[str]:
         f"{scores.REFERENCE} has {scores.REFERENCE_SCORE}."
     ]
     if has_rates:
-        lines.append("Under each network are samples a second, averaged over the frameworks named.")
+        lines.append(
+            "Under each network are samples a second, in the fastest framework that was run."
+        )
     if any(source.shared_on for source in report.sources):
         lines.append("A shared file is its sender's word: nothing proves that it was not edited.")
     timed = {name for grid in report.grids for name in grid.sources}
@@ -97,12 +98,13 @@ def _conditions(grid: Grid) -> tuple[str, ...]:
     return (text,) if text else ()
 
 
-def _rate(mean: Geomean | None, table: Table) -> Entry:
-    if not mean:
+def _rate(cell: Cell | None, table: Table) -> Entry:
+    if not (cell and cell.ms):
         return NOTHING
-    rate = samples_per_second(mean.ms, mean.workload)
-    marks = table.mark(f"In {', '.join(sorted(mean.frameworks))}.") + flag_marks(table, mean.cells)
-    return Entry(significant(rate), marks=marks, order=rate)
+    rate = samples_per_second(cell.ms, cell.workload)
+    return Entry(
+        significant(rate), (cell.software.framework,), flag_marks(table, [cell]), order=rate
+    )
 
 
 def _day(source: Source | None) -> str | None:

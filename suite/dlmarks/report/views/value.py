@@ -22,7 +22,7 @@ def value_views(report: Report) -> Iterator[Part]:
         ranked, suffix = _best_first(values), f"-{number}" if number > 1 else ""
         yield _table(ranked)
         if price := ranked[0].price:
-            bars = [_bar(value, value.for_the_money) for value in ranked]
+            bars = [_bar(value, _worth(value)) for value in ranked]
             yield _chart(f"value-price{suffix}", "Speed for the money", _unit(price), bars, ranked)
         rates = [(value, rate) for value in ranked if (rate := samples_per_joule(value.cells))]
         if rates[1:]:
@@ -34,14 +34,20 @@ def value_answer(report: Report) -> list[str]:
     sentences = []
     for values in report.values[:1]:
         best, *rest = _best_first(values)
-        if best.price and (ours := best.for_the_money):
+        if best.price and (ours := _worth(best)):
             sentence = f"{best.grid.name} gives {significant(ours.value)} {_unit(best.price)}"
-            if rest and (theirs := rest[0].for_the_money):
+            if rest and (theirs := _worth(rest[0])):
                 lead = ratio(ours, theirs)
                 sentence += f", {significant(lead.value)}x what {rest[0].grid.name} gives"
                 sentence += ", which is within noise" if (lead.low or 2) <= 1 else ""
             sentences.append(f"For the money, {sentence}.")
     return sentences
+
+
+def _worth(value: Value) -> Estimate | None:
+    """In the unit that is shown."""
+    found = value.for_the_money
+    return found.scaled(1e-6) if found and value.price and value.price.is_hourly else found
 
 
 def _best_first(values: Sequence[Value]) -> list[Value]:
@@ -53,13 +59,18 @@ def _best_first(values: Sequence[Value]) -> list[Value]:
 
 
 def _money(amount: float, price: Price) -> str:
-    number = f"{amount:,.0f}" if amount.is_integer() else f"{amount:,.10g}"
+    number = (
+        f"{amount:,.0f}"
+        if amount.is_integer()
+        else f"{amount:,.{2 if round(amount, 2) == amount else 4}f}"
+    )
     return f"{number} {price.currency}" if price.currency[1:] else price.currency + number
 
 
 def _unit(price: Price) -> str:
     if price.is_hourly:
-        return f"samples for {_money(1.0, price)}" + ("" if price.currency else " unit of money")
+        money = _money(1.0, price) if price.currency else "unit of money"
+        return f"million samples for each {money}"
     return f"samples/s for each {_money(float(MONEY), price)} spent"
 
 
@@ -90,7 +101,7 @@ def _table(values: Sequence[Value]) -> Table:
             Entry(with_margin(value.samples_per_s), marks=flag_marks(table, value.cells)),
             *[Entry(significant(rate)) if rate else NOTHING] * any(rates),
         ]
-        if value.price and value.cost and (for_money := value.for_the_money):
+        if value.price and value.cost and (for_money := _worth(value)):
             entries += [Entry(_money(value.cost, value.price)), Entry(with_margin(for_money))]
         table.rows.append(Row(entries))
     return table
