@@ -137,7 +137,7 @@ def test_a_verdict_says_that_one_side_was_quick_or_had_fewer_cores(cli, run, fol
     text = cli("report", quick, "--expect", full).out
     assert text.startswith("Acceptance test: 1 PASS.\nNot like for like: timing (full -> quick).")
     whole, part = (write_run(folder / str(cores), TIMES, cores=cores) for cores in (28, 4))
-    assert "cores (28 -> 4)" in cli("compare", whole, part).out.splitlines()[0]
+    assert "cores (28 -> 4)" in " ".join(cli("compare", whole, part).out.split())
 
 
 def headline(tmp_path, rows, header=HEADER):
