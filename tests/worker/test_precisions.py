@@ -153,7 +153,7 @@ def test_xla_infers_overfeat_in_bf16_without_its_wrong_fusion(framework, folder)
 @pytest.mark.engines
 def test_compiled_bf16_verifies_in_containers_and_keeps_its_cache(docker, folder):
     options = ("--precision", "bf16", "--mode", "compiled", "--threads", 1, "--repeats", 2)
-    done = dlmarks("run", *BRIEF, "--runtime", "docker", *options, "--out", folder)
+    done = dlmarks("run", *BRIEF, "--runtime", "docker", *options, "--details", "--out", folder)
     assert "Seconds to compile the step" in done.stdout
     cells = cells_of(folder)
     found = {(c["framework"], c["status"], c["precision"], c["mode"]) for c in cells}
