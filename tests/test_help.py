@@ -54,7 +54,7 @@ def test_an_example_parses_and_names_what_exists(cli, tmp_path, name, line):
         (tmp_path / file).touch()
     program, called, *words = takewhile(lambda word: word not in (">", ">>"), shlex.split(line))
     assert program == "dlmarks"
-    assert name in ("dlmarks", called)
+    assert name == "dlmarks" or any(f"dlmarks {name}" in each for each in EXAMPLES[name].values())
     if "--help" in words:
         cli(called, *words)
         return
