@@ -1,7 +1,9 @@
 """Progress on standard error: a live bar on a terminal, plain lines in a batch log."""
 
 import math
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -32,6 +34,17 @@ def count_of(number: int, noun: str) -> str:
 
 def first_of(items: Sequence[object], limit: int = 8) -> str:
     return ", ".join(map(str, items[:limit])) + (", ..." if len(items) > limit else "")
+
+
+def _fitted(text: str) -> str:
+    """Broken between words, so that a path or a flag can be copied."""
+    width = shutil.get_terminal_size().columns
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    lines = []
+    for line in text.split("\n"):
+        wrapper.subsequent_indent = "    " * line.startswith(" ")
+        lines.append(wrapper.fill(line))
+    return "\n".join(lines)
 
 
 class Task:
@@ -92,14 +105,17 @@ class Progress:
         with suppress(OSError):
             text = printable_lines(text)
             if self._is_live:
-                self._console.print(text, soft_wrap=True)
+                self._console.print(_fitted(text), soft_wrap=True)
             else:
                 print(text, file=sys.stderr, flush=True)
 
     def finished_step(self, task: Task, text: str) -> None:
         """A lasting line. A log has no bar, so there the line carries the estimate."""
         estimate = "" if self._is_live else task.estimate()
-        self.notice(f"{text} ({estimate})" if estimate else text)
+        whole = f"{text} ({estimate})" if estimate else text
+        self.notice(
+            whole if _fitted(whole) == whole else _fitted(f"{text}\n    {estimate}".rstrip())
+        )
 
     @contextmanager
     def task(self, title: str, total: float = 0, limit_s: float = math.inf) -> Iterator[Task]:

@@ -4,6 +4,7 @@ import pytest
 
 from dlmarks import api
 from dlmarks.catalog.lookup import shipped
+from dlmarks.progress import Progress
 from dlmarks.report.formats.brief import run_text
 from gpu_runs import write_gpu_run
 from simulated_fleet import Fleet, overheat
@@ -58,6 +59,17 @@ def test_many_cases_stand_one_below_another(cli, tmp_path):
     text = cli("report", "run").out
     assert text.count("ms per batch") == 1
     assert "\nFCN-5 (4096) " in text
+
+
+def test_a_line_of_progress_keeps_its_estimate_within_80_columns(capsys):
+    progress = Progress()
+    with progress.task("Timing", total=4) as task:
+        task.advance(1)
+        progress.finished_step(
+            task, "  [1/4] cpu x2 tensorflow-2.22-cpu googlenet b128: 1234 ms, verified"
+        )
+    text = capsys.readouterr().err
+    assert (widest(text) <= 80, text.endswith(" left\n")) == (True, True)
 
 
 def test_a_run_ends_with_its_result_what_needs_attention_and_its_page(tmp_path):

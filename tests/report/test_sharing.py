@@ -11,6 +11,7 @@ from dlmarks.report.sources.shared import SharedRun
 from dlmarks.report.views.contents import whole_tables
 from dlmarks.results.run_folder import read_stored
 from gpu_runs import write_gpu_run
+from small_data import write_photos
 from support import DATA, H100, P100
 
 STORED = DATA / "releases/b2fb825/stored/runs"
@@ -82,6 +83,29 @@ def test_every_kind_of_stored_run_gives_the_same_figures(cli, run):
     assert figures_of("mine.json") == figures_of(run) != []
 
 
+def test_it_survives_an_editor(cli, folder):
+    run, path = write_gpu_run(folder / "run"), folder / "mine.txt"
+    cli("share", run, "--out", path)
+    tidied = json.dumps(json.loads(path.read_text()), indent=2, sort_keys=True)
+    path.write_text(tidied, encoding="utf-8-sig", newline="\r\n")
+    assert figures_of(path) == figures_of(run)
+
+
+def test_a_users_folder_and_its_files_are_not_named(cli, folder):
+    request = {"networks": ("alexnet",), "image_folder": str(write_photos(folder / SECRET))}
+    files = {"count": 9, "tried": 9, "unreadable": {f"{SECRET}.jpg": "cut short"}, "passes": 1}
+    synthetic = {"warmup_steps": 1, "steps_per_block": 1, "samples_ms": [10]}
+    feeding = {"workers": 2, "steps": 9, "seconds": 2, "waited_s": 0, "reading_s": 0}
+    feeding |= {"runs_ahead": False, "shares_cores": False, "synthetic": synthetic}
+    run = write_gpu_run(
+        folder / "run", fields={"feeding": feeding, "image_files": files}, **request
+    )
+    assert f"{SECRET}.jpg" in cli("report", run).out
+    cli("share", run, "--out", folder / "mine.json")
+    assert SECRET not in (folder / "mine.json").read_text()
+    assert figures_of(folder / "mine.json") == figures_of(run)
+
+
 def test_a_file_of_the_first_format_still_opens():
     path = DATA / "shared-format-1.json"
     again = read_stored(path, SharedRun).model_dump_json(exclude_defaults=True)
@@ -137,6 +161,7 @@ def test_a_folder_is_one_table_with_the_highest_score_first(cli, collection):
     assert "ms per batch" not in text
     assert re.search(r"<script>\.json +50\.0 \S+ +slow", text)
     assert len(json.loads(cli("report", collection, "--format", "json").out)["scores"]) == 4
+    assert "overwrite" in cli("report", collection, "--out", collection / "a.json", status=2).err
     assert "name one of them" in cli("compare", collection, collection, status=2).err
 
 

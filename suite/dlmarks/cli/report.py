@@ -221,9 +221,12 @@ def require_harmless(out: Path | None, sources: Sequence[str]) -> None:
     """A new file counts too: a `submission.json` would change how a run is read."""
     if not out:
         return
+    from dlmarks.report.sources.shared import is_shared_file
+
     target, read = out.resolve(), [Path(name).resolve() for name in sources]
     # A reference that was read from an archive is named by its place inside it.
     files = [path for name in read for path in (name, name.parent) if path.is_file()]
+    files += [target] * (target.parent in read and is_shared_file(target))
     runs = [path.parent if path.name == "manifest.json" else path for path in read]
     runs += filter(_is_run, {*target.parents, *out.absolute().parents})
     stored = [(run / name).resolve() for run in runs for name in _STORED]

@@ -273,7 +273,7 @@ def plan_here(request: "Request", progress: "Progress", *, timed: bool) -> "tupl
         progress.notice(f"Warning: {warning}. To mend it, {GARBLED_FIX}.")
     plan = make_plan(request, machine)
     if not request.gpus and not machine.survey.gpus:
-        advice = " A quick run is planned; for the full-size one, use --gpu cpu (GPU=cpu)."
+        advice = "\nA quick run is planned; for the full-size one, use --gpu cpu (GPU=cpu)."
         said = advice if timed and not request.quick else ""
         progress.notice(f"Found {machine.survey.describe()}, so the CPU is used.{said}")
     for caution in plan.cautions:

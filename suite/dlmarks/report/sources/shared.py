@@ -16,7 +16,7 @@ from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.results.records import Stored
 from dlmarks.results.run_folder import read_stored
 
-_OPENING = re.compile(rb"\s*\{")
+_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _MARK = b'"dlmarks_shared"'
 LEFT_OUT = "Left out: "
 MOST_BYTES = 20_000_000

@@ -65,6 +65,11 @@ class Sharing:
     def _cell(self, cell: Cell) -> Cell:
         at, stack, data = cell.setting, cell.software.stack, cell.real_data
         is_known_stack = not stack or stack in shipped("stack")
+        blas = cell.readings.blas
+        # Without a training, it is the path of the user's own folder.
+        dataset = data.dataset if cell.learnings else None
+        if dataset and dataset not in shipped("data set"):
+            dataset = self._chosen(dataset)
         return replace(
             cell,
             setting=replace(
@@ -94,14 +99,16 @@ class Sharing:
                 else m
                 for m in cell.metrics
             ),
-            real_data=replace(
-                data, dataset=data.dataset if cell.learnings else None, unreadable_names=None
+            readings=replace(cell.readings, blas=blas and self._plain(blas)),
+            real_data=replace(data, dataset=dataset, unreadable_names=None),
+            learnings=tuple(
+                each.model_copy(update={"dataset": dataset}) for each in cell.learnings
             ),
         )
 
     def _environment(self, cell: Cell) -> dict[str, str]:
         kept = {
-            name: _PATH.sub(_HIDDEN, value)
+            name: value if name == "CPU" else self._plain(value)
             for name, value in cell.environment.items()
             if name in (*_KEPT_FACTS, *_KEPT_HASHES) or name.startswith("loaded ")
         }

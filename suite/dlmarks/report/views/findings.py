@@ -161,7 +161,12 @@ def _fastest_framework(grid: Grid, report: Report) -> str:
     verb = "is fastest" if len(leaders) == 1 else "are each fastest"
     networks = {best.cell.workload.network for best in contested}
     total = count_of(len(contested), "network" if len(networks) == len(contested) else "case")
-    sentence = f"On {_in_words(grid)}, {names} {verb} in {most} of {total}"
+    where = (
+        f"in {most} of {total}"
+        if contested[1:]
+        else f"for {report.heading(contested[0].cell.workload)}"
+    )
+    sentence = f"On {_in_words(grid)}, {names} {verb} {where}"
     if len(leaders) > 1:
         return f"{sentence}."
     leads = [b.lead for b in contested if b.lead and b.cell.software in leaders and not b.tied_with]
