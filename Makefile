@@ -95,7 +95,7 @@ lint: $(VENV)/dev.installed
 	$(VENV)/bin/python -c 'from importlinter import cli; cli.lint_imports_command()' --no-cache
 
 docs: $(VENV)/dev.installed
-	page=$$($(VENV)/bin/python scripts/command_reference.py) && printf '%s\n' "$$page" >docs/commands.md
+	$(VENV)/bin/python scripts/command_reference.py docs/commands.md
 	$(VENV)/bin/python -m mkdocs build
 
 setup: $(VENV)/driver.installed

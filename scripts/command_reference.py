@@ -1,9 +1,11 @@
-"""Prints docs/commands.md, made from the same definitions as --help. `make docs` runs it."""
+"""Writes the command reference to the file named, from the same definitions as --help."""
 
 import inspect
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import click
 from markdown.extensions.toc import slugify
@@ -134,4 +136,4 @@ def blocks() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print("\n\n".join(blocks()))
+    Path(sys.argv[1]).write_text("\n\n".join(blocks()) + "\n")

@@ -56,8 +56,9 @@ def test_the_example_limits_are_read_and_every_limit_is_documented(tmp_path):
     assert {setting for setting in settings if f"`{setting}`" not in text} == set()
 
 
-def test_the_command_reference_is_current():
-    made = run([sys.executable, PROJECT / "scripts/command_reference.py"]).stdout
+def test_the_command_reference_is_current(tmp_path):
+    run([sys.executable, PROJECT / "scripts/command_reference.py", tmp_path / "made.md"])
+    made = (tmp_path / "made.md").read_text()
     assert made == (PROJECT / "docs/commands.md").read_text(), "run `make docs`"
 
 
