@@ -16,6 +16,8 @@ from dlmarks.errors import printable_lines
 
 
 def format_bytes(size: float) -> str:
+    if 0 < size < 5e5:
+        return f"{math.ceil(size / 1e3)} kB"
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 

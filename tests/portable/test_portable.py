@@ -164,6 +164,7 @@ def test_clean_frees_only_what_dlmarks_made(cli, tmp_path):
         assert "is at work" in cli("clean", "--all", status=2).err
     assert left() == ours + theirs
     assert cli("clean", "packages").out == "Freed 2 MB.\n"
+    assert cli("clean", "datasets").out == "Freed 0 MB.\n"
     assert left() == ours[1:] + theirs
     cli("clean", "--all")
     assert left() == theirs

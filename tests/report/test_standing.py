@@ -141,6 +141,11 @@ def test_with_no_ground_it_says_so(cli, folder):
     assert document(cli, run, "published:microway")["normality"][0]["outcome"] == "unknown"
 
 
+def test_a_run_of_a_model_is_not_told_of_the_score(cli, folder):
+    text = said(cli, write_gpu_run(folder, networks=("torchvision:resnet18",)))
+    assert ("score" in text, "in the expected range" in text) == (False, True)
+
+
 def test_samples_a_joule_and_speed_for_the_money(cli, folder):
     old = write_gpu_run(folder / "old", 1, fields=sensors(energy_j=32))
     new = write_gpu_run(folder / "new", 6, gpu=H100, fields=sensors(energy_j=8))

@@ -1,5 +1,6 @@
 """Commands for other machines and later days: bundle, load, install-apptainer, clean, reproduce."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,7 +70,9 @@ def bundle(request: "Request", out: Path) -> None:
         progress.notice(f"Run it with: singularity run --nv {out}")
     else:
         write_bundle(provision, out, home, progress)
-        progress.notice(f"Run it with: sh {out} FOLDER run --gpu {plan.devices[0].name}")
+        words = ["sh", str(out), "FOLDER", "run", "--gpu", plan.devices[0].name]
+        words += [word for name in request.frameworks for word in ("--framework", name)]
+        progress.notice(f"Run it with: {shlex.join(words)}")
     click.echo(out)
 
 
@@ -115,7 +118,9 @@ def install_apptainer() -> None:
 
 @click.command()
 @click.argument(
-    "kinds", nargs=-1, type=NearestChoice("packages", "images", "references", "temporary", "tools")
+    "kinds",
+    nargs=-1,
+    type=NearestChoice("packages", "images", "references", "datasets", "temporary", "tools"),
 )
 @click.option("--all", "everything", is_flag=True, help="Free every kind.")
 def clean(kinds: tuple[str, ...], everything: bool) -> None:
@@ -173,6 +178,7 @@ def reproduce(
     from dlmarks.progress import Progress
     from dlmarks.report.analysis.comparison import compare_sources
     from dlmarks.report.formats.comparison import comparison_text
+    from dlmarks.report.formats.text import terminal_width
     from dlmarks.report.sources.loading import load_source
     from dlmarks.running.suite import Suite
 
@@ -189,5 +195,5 @@ def reproduce(
     comparison = compare_sources(
         counterpart(load_source(run), machine.host), load_source(folder.path), threshold
     )
-    click.echo(f"\n{comparison_text(comparison)}")
+    click.echo(f"\n{comparison_text(comparison, terminal_width())}")
     return int(failed or comparison.is_regression)

@@ -1,6 +1,5 @@
 """The command that makes a run fit to give away."""
 
-import math
 from pathlib import Path
 
 import click
@@ -39,7 +38,7 @@ def share(run: str, out: Path) -> int:
     emit(text, out)
     lines = [
         f"Wrote {count_of(len(shared.cells), 'result')} to {printable(str(out))} "
-        f"({math.ceil(size / 1e3):,} kB). Nothing was uploaded.",
+        f"({format_bytes(size)}). Nothing was uploaded.",
         "The file has no host name, user name, path, UUID or serial number.",
     ]
     if sharing.kept_names:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dlmarks.catalog.lookup import datasheet_of
+from dlmarks.catalog.model import names_a_model
 from dlmarks.dimensions import CPU
 from dlmarks.estimates import Estimate
 from dlmarks.progress import count_of, significant
@@ -35,8 +36,12 @@ def standing(report: Report) -> list[str]:
     lines: list[str] = []
     for grids in units if len(units) <= _MOST_DEVICES else []:
         name = _name(grids[0]) if units[1:] else None
-        lines.append(_score_line([score for score in report.scores if score.grid in grids], name))
         judged = [each for each in report.normality if each.grid in grids]
+        if all(names_a_model(workload.network) for grid in grids for workload in grid.columns):
+            # Whoever times a model of their own has asked for no score, nor for a shrug.
+            judged = [each for each in judged if each.grounds]
+        else:
+            lines.append(_score_line([s for s in report.scores if s.grid in grids], name))
         if telling := [each for each in judged if not each.grid.setting.quick]:
             lines.append(normality_line(min(telling, key=_urgency), name))
     if len(units) > _MOST_DEVICES:
