@@ -60,7 +60,7 @@ def test_a_shared_file_holds_no_name_of_the_machine_or_its_user(cli, folder):
     run_id = json.loads((run / "manifest.json").read_text())["id"]
     for name in (SECRET, "smith", "aaaaaaaa", "0323218012345", getpass.getuser(), run_id, "/home"):
         assert name not in text
-    assert "hidden on hidden, new fan" in " ".join(done.err.split())
+    assert "hidden on hidden, new fan. In them, 'hidden' stands" in " ".join(done.err.split())
     cell = api.load_report("mine").cells[0]
     assert (cell.flags, cell.environment["loaded cudnn"]) == (("shared",), "9.5")
     assert len(text) < 10_000
@@ -151,7 +151,7 @@ def test_a_damaged_file_is_refused_alone_and_left_out_of_a_folder(cli, folder, o
     (folder / "site/bad.json").write_text(text.replace(old, new))
     assert "bad.json" in cli("report", folder / "site/bad.json", status=2).err
     shown = cli("report", folder / "site").out
-    assert shown.startswith("1 shared result")
+    assert shown.startswith("1 shared file")
     assert "Left out: bad.json" in shown
 
 
@@ -163,6 +163,45 @@ def test_a_folder_is_one_table_with_the_highest_score_first(cli, collection):
     assert len(json.loads(cli("report", collection, "--format", "json").out)["scores"]) == 4
     assert "overwrite" in cli("report", collection, "--out", collection / "a.json", status=2).err
     assert "name one of them" in cli("compare", collection, collection, status=2).err
+
+
+@pytest.mark.parametrize("kept", [0, 9, 200])
+def test_a_file_that_was_cut_short_is_named(cli, collection, kept):
+    (collection / "cut.json").write_bytes((collection / "a.json").read_bytes()[:kept])
+    assert "Left out: cut.json" in cli("report", collection).out
+
+
+def test_files_in_an_inner_folder_are_named_or_told_apart(cli, folder, collection):
+    cli("share", write_gpu_run(folder / "run", 3), "--out", collection / "old/a.json")
+    assert "Left out: the shared files in old/" in cli("report", collection).out
+    both = cli("report", collection, collection / "old").out
+    assert re.findall(r"(\S+)\.json", both) == ["c", "old/a", "b", "site/a", "<script>", "quick"]
+    assert "Left out" not in both
+
+
+def test_a_file_is_priced_and_shown_by_its_name(cli, collection):
+    text = cli("report", collection, "--price=a.json=500", "--price=p100@b.json=1000").out
+    assert "p100@a.json gives" in text
+    assert "1.90x what p100@b.json gives" in " ".join(text.split())
+
+
+def test_a_strangers_device_is_not_set_against_the_users_own(cli, folder):
+    def pairs(*sources, **options):
+        matchups = api.load_report(sources, **options).matchups
+        return [(each.grid.name, each.baseline.name) for each in matchups]
+
+    mine = write_gpu_run(folder / "mine", cpu_baseline=True)
+    cli("share", write_gpu_run(folder / "a", gpu=H100), "--out", "gpu.json")
+    cli("share", write_gpu_run(folder / "b", gpu=H100, cpu_baseline=True), "--out", "both.json")
+    assert pairs(mine, "gpu.json") == [("p100", "cpu")]
+    assert pairs(write_gpu_run(folder / "alone"), "both.json") == [("h100", "cpu")]
+    assert pairs(mine, "gpu.json", baseline="cpu") == [("p100", "cpu"), ("h100", "cpu")]
+
+
+def test_two_aliases_of_one_host_are_no_change(cli, folder):
+    for name in ("old", "new"):
+        cli("share", write_gpu_run(folder / name), "--out", f"{name}.json")
+    assert "host-" not in cli("compare", "old.json", "new.json").out
 
 
 @pytest.mark.browser

@@ -137,7 +137,7 @@ def test_a_gpu_is_held_against_undisturbed_results_of_its_own_model(cli, folder)
 
 def test_with_no_ground_it_says_so(cli, folder):
     run = write_gpu_run(folder, gpu=replace(P100, model="Quadro GP999"))
-    assert "no ground to judge whether this GPU is normal: dlmarks has no rates" in said(cli, run)
+    assert "cannot tell whether this GPU's speed is normal: its data sheet's" in said(cli, run)
     assert document(cli, run, "published:microway")["normality"][0]["outcome"] == "unknown"
 
 
@@ -187,7 +187,7 @@ def test_a_price_as_people_type_it(text, price):
         (["p100=3/day"], "is not a price"),
         (["p100=0"], "is zero"),
         (["p100=-5"], "is negative"),
-        (["p100=5,000"], "could be 5 or 5000"),
+        (["p100=5,000"], "could be 5 or 5000; write it as 5.0000 or as 5000"),
         (["p1000=5"], "p100"),
         (["p100=5", "P100=6"], "two prices"),
         (["p100=$5", "k80=6€"], "one currency"),

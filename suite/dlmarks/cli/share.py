@@ -43,5 +43,7 @@ def share(run: str, out: Path) -> int:
     ]
     if sharing.kept_names:
         lines.append(f"It keeps these names of yours: {first_of(list(sharing.kept_names), 20)}.")
+    if sharing.has_altered_names:
+        lines.append("In them, 'hidden' stands for a path, or the name of a user or a host.")
     click.echo(lines_text(lines, terminal_width()), err=True)
     return 0

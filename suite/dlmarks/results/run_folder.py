@@ -51,7 +51,9 @@ class RunFolder:
             inner = sorted(self.path.glob(f"*/{MANIFEST}"))
             raise DlmarksError(
                 f"{self.path} is not a run folder: it has no {MANIFEST}",
-                fix=f"name a run inside it, such as {inner[-1].parent}" if inner else None,
+                fix=f"name a run inside it, such as {inner[-1].parent}"
+                if inner
+                else "name a folder that `dlmarks run` wrote, such as one under results/",
             )
         return read_stored(self.path / MANIFEST, Manifest)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from dlmarks.dimensions import CPU
 from dlmarks.errors import DlmarksError, unknown_name
@@ -41,10 +42,18 @@ def grids_named(grids: Sequence[Grid], name: str, role: str) -> list[Grid]:
         or [grid for grid in grids if grid.name.casefold() == wanted]
         or [grid for grid in grids if grid.name.casefold().startswith((f"{wanted}@", f"{wanted}/"))]
         or [grid for grid in grids if grid.setting.device_key == device_key(name)]
+        or _of_source(grids, name)
     )
     if not fitting:
         raise unknown_name(role, name, [grid.name for grid in grids][:100])
     return fitting
+
+
+def _of_source(grids: Sequence[Grid], name: str) -> list[Grid]:
+    """A run or a file stands for its GPU, if it has one."""
+    parts = Path(name).parts
+    found = [g for g in grids if any(Path(s).parts[-len(parts) :] == parts for s in g.sources)]
+    return [grid for grid in found if grid.setting.device != CPU] or found
 
 
 def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
@@ -57,7 +66,10 @@ def _named(grids: Sequence[Grid], name: str) -> list[Grid]:
 
 
 def _nearest_cpus(grids: Sequence[Grid], notes: list[str]) -> dict[Grid, list[Grid]]:
-    """The CPU of the same run, else of the same host, else the only one there is."""
+    """The CPU of the same run, else of the same host, else the only one there is.
+
+    A shared file is a stranger's, so its devices are paired only with each other.
+    """
     cpus = [grid for grid in grids if grid.setting.device == CPU]
     by_place = defaultdict(list)
     for cpu in cpus:
@@ -66,16 +78,19 @@ def _nearest_cpus(grids: Sequence[Grid], notes: list[str]) -> dict[Grid, list[Gr
             by_place[setting.host, source].append(cpu)
         if setting.host:
             by_place[setting.host, ""].append(cpu)
-    is_ambiguous = _is_several_machines(cpus)
+    own_cpus = [cpu for cpu in cpus if not cpu.is_shared]
+    is_ambiguous = _is_several_machines(own_cpus)
     offered, undecided = {}, []
     for grid in (grid for grid in grids if cpus and grid.setting.device != CPU):
         host = grid.setting.host
         own = (cpu for source in grid.sources for cpu in by_place.get((host, source), ()))
         near = list(dict.fromkeys(own)) or by_place.get((host, ""))
+        if not near and (grid.is_shared or not own_cpus):
+            continue
         if _is_several_machines(near) if near else is_ambiguous:
             undecided.append(grid)
         else:
-            offered[grid] = near or cpus
+            offered[grid] = near or own_cpus
     if undecided:
         notes.append(
             f"No speedups for {_listed(undecided)}: choose a --baseline from {_listed(cpus)}."

@@ -61,6 +61,8 @@ def _facts(cell: Cell) -> dict[str, str]:
     facts = {
         "timing": "quick" if setting.quick else "full",
         **{name: getattr(setting, name) for name in _OF_THE_SETTING},
+        # Each shared file has aliases of its own, even for the same host.
+        "host": None if cell.is_shared else setting.host,
         "software generation": setting.published or ("measured by dlmarks" if cell.run else None),
         "framework version": software.version,
         "CUDA": software.cuda,

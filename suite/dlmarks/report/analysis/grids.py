@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -14,7 +15,7 @@ from dlmarks.report.cells.cell import Cell, Setting, Software, Source, Workload
 
 # What tells two grids of one device apart, most telling first.
 _TELLING = ("host", "card", "label", "threads", *WORK, "runtime", "driver", "source")
-_QUALIFIERS = (*_TELLING, *(f.name for f in fields(Setting) if f.name not in _TELLING))
+_QUALIFIERS = ("sender", *_TELLING, *(f.name for f in fields(Setting) if f.name not in _TELLING))
 
 
 @dataclass(eq=False)
@@ -31,6 +32,10 @@ class Grid:
     @property
     def cells(self) -> Iterator[Cell]:
         return (cell for column in self.columns.values() for cell in column.values())
+
+    @property
+    def is_shared(self) -> bool:
+        return any(cell.is_shared for cell in self.cells)
 
     @cached_property
     def rows(self) -> dict[Software, str]:
@@ -115,7 +120,7 @@ def _name(grids: list[Grid], name: str, joint: str, qualifiers: Sequence[str]) -
     for position, qualifier in enumerate(qualifiers if len(grids) > 1 else ()):
         groups = defaultdict(list)
         for grid in grids:
-            groups[_qualifier_text(grid.setting, qualifier)].append(grid)
+            groups[_qualifier_text(grid, qualifier)].append(grid)
         if len(groups) > 1:
             for text, group in groups.items():
                 _name(group, f"{name}{joint}{text}", "/", qualifiers[position + 1 :])
@@ -124,10 +129,15 @@ def _name(grids: list[Grid], name: str, joint: str, qualifiers: Sequence[str]) -
         grid.name = name
 
 
-def _qualifier_text(setting: Setting, qualifier: str) -> str:
+def _qualifier_text(grid: Grid, qualifier: str) -> str:
+    setting = grid.setting
+    # People know a shared file by its name, and not by the alias of its host.
+    if qualifier == "sender" and grid.is_shared:
+        path = Path(setting.source)
+        return path.name if path.parts[2:] else setting.source
+    if qualifier in ("sender", "host"):
+        return setting.host or setting.source.removeprefix("published:")
     value = getattr(setting, qualifier)
-    if qualifier == "host":
-        return value or setting.source.removeprefix("published:")
     return value if isinstance(value, str) else f"{qualifier}={value}"
 
 

@@ -25,6 +25,8 @@ from dlmarks.results.records import (
 )
 
 _STEAL_LIMIT = 0.05
+# How the id of a run begins in its shared file.
+SHARED_RUN = "shared-"
 _UNTELLING = re.compile(r"nvidia|geforce|tesla|[\s_-]|\.$")
 
 
@@ -186,6 +188,11 @@ class Cell:
     def disturbances(self) -> tuple[str, ...]:
         """Its flags, and a hypervisor's theft of its time."""
         return (*self.flags, "short of CPU time") if self.is_robbed else self.flags
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it came in a file of `dlmarks share`."""
+        return (self.run or "").startswith(SHARED_RUN)
 
     @property
     def is_robbed(self) -> bool:

@@ -71,7 +71,8 @@ def report_json(report: Report) -> str:
 def report_csv(report: Report, table: str = "cells") -> str:
     rows = list(DATA_TABLES[table](report))
     if not rows:
-        raise DlmarksError(f"this report has no {table}", cause=" ".join(report.notes))
+        fix = "give each device a --price" if table == "value" else None
+        raise DlmarksError(f"this report has no {table}", cause=" ".join(report.notes), fix=fix)
     names = list(rows[0])
     leading = [name for name in _LEADING_COLUMNS if name in names]
     return csv_text(list(dict.fromkeys([*leading, *names])), rows)

@@ -56,19 +56,20 @@ def load_source(name: str | Path, hints: Hints = NO_HINTS) -> Source:
 
 
 def load_sources(names: Sequence[str | Path], hints: Hints = NO_HINTS) -> list[Source]:
+    paths = list(map(Path, names))
     sources = [
         source
         for name in dict.fromkeys(names)
-        for source in _collection_in(Path(name)) or [load_source(name, hints)]
+        for source in _collection_in(Path(name), paths) or [load_source(name, hints)]
     ]
     if len(sources) > 1:
         _drop_copies(sources)
     return sources
 
 
-def _collection_in(path: Path) -> list[Source]:
+def _collection_in(path: Path, among: Sequence[Path] = ()) -> list[Source]:
     is_run = RunFolder(path).exists or SubmittedRun(path).exists
-    return load_collection(path) if path.is_dir() and not is_run else []
+    return load_collection(path, among) if path.is_dir() and not is_run else []
 
 
 def _load_published(name: str) -> Source:

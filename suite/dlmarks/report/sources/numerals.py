@@ -43,8 +43,7 @@ class Numerals:
         if len(set(readings.values())) > 1:
             low, high = sorted(readings.values())
             raise ValueError(
-                f"'{text}' could be {low:g} or {high:.0f}; write it with no thousands separator, "
-                "or with a fourth decimal"
+                f"'{text}' could be {low:g} or {high:.0f}; write it as {low:.4f} or as {high:.0f}"
             )
         return _in_range(readings.popitem()[1], text)
 

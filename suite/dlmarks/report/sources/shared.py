@@ -1,7 +1,7 @@
 """The file that `dlmarks share` writes: a run's cells, in JSON. Its keys are never renamed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from dlmarks.errors import DlmarksError
 from dlmarks.estimates import Estimate
 from dlmarks.files import json_sha256
 from dlmarks.kind import known_task
-from dlmarks.report.cells.cell import Cell, Source
+from dlmarks.report.cells.cell import SHARED_RUN, Cell, Source
 from dlmarks.report.cells.conditions import FLAGS
 from dlmarks.results.records import Stored
 from dlmarks.results.run_folder import read_stored
@@ -72,7 +72,7 @@ def _of_estimate(estimate: Estimate) -> Iterator[float]:
 
 def shared_id(run: str) -> str:
     """By this a run knows its own shared copy, which does not lead back to it."""
-    return f"shared-{json_sha256(run)[:12]}"
+    return f"{SHARED_RUN}{json_sha256(run)[:12]}"
 
 
 def is_shared_file(path: Path) -> bool:
@@ -80,9 +80,10 @@ def is_shared_file(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(_OPENING.match(head := file.read(256))) and _MARK in head + file.read(
-            MOST_BYTES
-        )
+        head = file.read(256)
+        if path.suffix.lower() == ".json" and (b"{" + _MARK).startswith(head):
+            return True  # cut off before its mark, as by a failed upload
+        return bool(_OPENING.match(head)) and _MARK in head + file.read(MOST_BYTES)
 
 
 def load_shared(path: Path) -> Source:
@@ -98,8 +99,12 @@ def load_shared(path: Path) -> Source:
     )
 
 
-def load_collection(folder: Path) -> list[Source]:
-    """Its shared files. Others, such as the page that was made of them, are passed over."""
+def load_collection(folder: Path, among: Sequence[Path] = ()) -> list[Source]:
+    """Its shared files. Others, such as the page that was made of them, are passed over.
+
+    `among` is all that the report was given.
+    """
+    others = {path.resolve() for path in among if path.is_dir()} - {folder.resolve()}
     sources, damaged = [], []
     for path in filter(is_shared_file, sorted(folder.iterdir())):
         try:
@@ -108,10 +113,17 @@ def load_collection(folder: Path) -> list[Source]:
             damaged.append(error)
             continue
         # A page that is published should not show where the folder lay.
-        cells = [replace(c, setting=replace(c.setting, source=path.name)) for c in source.cells]
-        sources.append(replace(source, name=path.name, cells=cells, is_listed=True))
+        has_namesake = any(is_shared_file(other / path.name) for other in others)
+        name = f"{folder.resolve().name}/{path.name}" if has_namesake else path.name
+        cells = [replace(c, setting=replace(c.setting, source=name)) for c in source.cells]
+        sources.append(replace(source, name=name, cells=cells, is_listed=True))
     if damaged and not sources:
         raise damaged[0]
     for source in sources[:1]:
         source.warnings += [f"{LEFT_OUT}{e.seen.removeprefix(f'{folder}/')}" for e in damaged]
+        source.warnings += [
+            f"{LEFT_OUT}the shared files in {inner.name}/. Name that folder too to include them."
+            for inner in sorted(folder.iterdir())
+            if inner.resolve() not in others and any(map(is_shared_file, inner.glob("*")))
+        ]
     return sources

@@ -38,6 +38,7 @@ class Sharing:
         self._stand_ins: dict[str, str] = {}
         # Names that the user chose, and that the file keeps.
         self.kept_names: dict[str, None] = {}
+        self.has_altered_names = False
 
     def shared_run(self) -> SharedRun:
         source = self._source
@@ -140,6 +141,7 @@ class Sharing:
         name = name or ""
         if name not in self._stand_ins:
             plain = self._plain(name)
+            self.has_altered_names |= plain != name
             is_taken = plain in self._stand_ins.values()
             self._stand_ins[name] = f"{len(self._stand_ins) + 1}-{plain}" if is_taken else plain
             self.kept_names[self._stand_ins[name]] = None

@@ -111,8 +111,8 @@ def _speedup(matchup: Matchup) -> list[str]:
         sentences.append(f"With the best framework on each side, it is {best} as fast.")
     if slow := sum(bool(theirs.lag_of(pair.baseline)) for pair in matchup.pairs):
         sentences.append(
-            f"In {slow} of {count_of(len(matchup.pairs), 'case')}, the baseline's framework is "
-            f"more than {LAG_LIMIT} times as slow as its best one, which raises the first figure."
+            f"In {slow} of {count_of(len(matchup.pairs), 'case')}, the baseline ran a framework "
+            f"more than {LAG_LIMIT} times as slow as its best one, which inflates the speedup."
         )
     if unclear := sum((s.speedup.low or 2) <= 1 <= (s.speedup.high or 0) for s in speedups):
         total = count_of(len(speedups), "network")

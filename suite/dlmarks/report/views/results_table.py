@@ -22,8 +22,8 @@ def results_answer(report: Report) -> list[str]:
     """For a folder of shared files."""
     grids = [grid for unit in measured_units(report) for grid in unit]
     models = count_of(len({grid.setting.model for grid in grids}), "device model")
-    files = count_of(sum(bool(source.cells) for source in report.sources), "shared result")
-    lines = [f"{files} of {models}."]
+    files = count_of(sum(bool(source.cells) for source in report.sources), "shared file")
+    lines = [f"{files}, with results of {models}."]
     scored = [(s.value.value, s.grid) for s in report.scores if s.value and s.grid in grids]
     if scored:
         value, grid = max(scored, key=lambda entry: entry[0])
@@ -46,10 +46,10 @@ def results_table(report: Report, *, brief: bool = False) -> Table:
     sources = {source.name: source for source in report.sources}
     for grid in sorted(grids, key=lambda g: -v.value if (v := found[g].value) else 0):
         score, source = found[grid], sources.get(grid.sources[0])
-        rate = samples_per_joule(score.cells)
+        rate, is_listed = samples_per_joule(score.cells), bool(source and source.is_listed)
         entries = [
             Entry(grid.setting.model or grid.setting.device, _conditions(grid)),
-            Entry(", ".join(Path(name).name for name in grid.sources)),
+            Entry(", ".join(name if is_listed else Path(name).name for name in grid.sources)),
             Entry(
                 with_margin(score.value),
                 (),
@@ -84,7 +84,7 @@ def _legend(report: Report, has_rates: bool) -> list[str]:
             "Under each network are samples a second, in the fastest framework that was run."
         )
     if any(source.shared_on for source in report.sources):
-        lines.append("A shared file is its sender's word: nothing proves that it was not edited.")
+        lines.append("Shared files are not signed, so nothing proves that they were not edited.")
     timed = {name for grid in report.grids for name in grid.sources}
     if rest := [s.name for s in report.sources if s.is_listed and s.cells and s.name not in timed]:
         lines.append(f"Not shown, since they hold no step times: {first_of(rest)}.")

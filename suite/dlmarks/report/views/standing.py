@@ -85,7 +85,7 @@ def _score_line(found: Sequence[Score], name: str | None) -> str:
     flagged = disturbances_of(best.cells)
     return (
         f"Score{subject}: {score_text(best.value)}, where {scores.REFERENCE} has "
-        f"{scores.REFERENCE_SCORE} (version {scores.VERSION})."
+        f"{scores.REFERENCE_SCORE} (score version {scores.VERSION})."
     ) + (f" Its times were flagged as {flagged}." if flagged else "")
 
 
@@ -98,7 +98,7 @@ def normality_line(judged: Normality, name: str | None = None) -> str:
     subject = name or f"this {'CPU' if setting.device == CPU else 'GPU'}"
     opening = subject if name else subject[0].upper() + subject[1:]
     if judged.outcome == "unknown":
-        return f"There is no ground to judge whether {subject} is normal: {_missing(judged.grid)}."
+        return f"dlmarks cannot tell whether {subject}'s speed is normal: {_missing(judged.grid)}."
     if judged.outcome == "normal":
         line = f"{opening} is in the expected range: it reaches {_findings(judged.grounds)}."
         return line + (f" Even so, {hindrance.seen}." if hindrance else "")
@@ -113,13 +113,13 @@ def normality_line(judged: Normality, name: str | None = None) -> str:
 def _missing(grid: Grid) -> str:
     if grid.setting.quick:
         return "a quick run is too short"
-    no_peers = "no shared result of this model was given"
+    no_peers = "the report has no comparable result from another machine"
     if grid.setting.device == CPU:
         return no_peers
     sheet = datasheet_of(grid.setting.model or "")
     if sheet and (sheet.fp32 or sheet.gb_per_s):
         return f"the run measured nothing that its data sheet states, and {no_peers}"
-    return f"dlmarks has no rates from its data sheet, and {no_peers}"
+    return f"its data sheet's rates are unknown, and {no_peers}"
 
 
 def _findings(grounds: Sequence[Ground]) -> str:

@@ -129,7 +129,10 @@ class _DeviceTable:
         return self._table
 
     def _add_best_against_best(self, matchup: Matchup) -> None:
-        note = "Speedups pair each framework with itself; best against best pairs the fastest two."
+        note = (
+            "A speedup sets each framework against itself. "
+            "Best against best takes the fastest framework on each device."
+        )
         entries = {
             pair.cell.workload: Entry(
                 with_margin(pair.speedup, "x"),

@@ -69,8 +69,8 @@ def _money(amount: float, price: Price) -> str:
 
 def _unit(price: Price) -> str:
     if price.is_hourly:
-        money = _money(1.0, price) if price.currency else "unit of money"
-        return f"million samples for each {money}"
+        money = _money(1.0, price) if price.currency else "1.00"
+        return f"million samples for each {money} spent"
     return f"samples/s for each {_money(float(MONEY), price)} spent"
 
 
