@@ -37,7 +37,8 @@ def of_node(node: Node, under_load: bool) -> Iterator[Observation]:
         yield from _memory_errors(node.whole(), record.before, record.after or record.before)
     elif not record.devices or not (record.on_gpus or under_load):
         why = node.why_unstarted() if record.on_gpus else "this host counts no memory errors"
-        yield node.whole().gets(completion_of("counters"), "NOT RUN", why)
+        advice = None if record.on_gpus else "Leave out --passive to test it under load instead."
+        yield node.whole().gets(completion_of("counters"), "NOT RUN", why, advice=advice)
     for device in (device for device in record.devices if device.is_gpu):
         subject, before = node.subject(device), device.before
         if before:
