@@ -243,7 +243,8 @@ def model_not_reduced(job):
 
 def work(job, channel, real=worker._work):
     fault = json.loads(faults.BY_BATCH).get(str(job.get("batch")))
-    if fault:
+    # A reference is computed at batch 1 where none is cached, and later tests would inherit it.
+    if fault and job["task"] != "reference":
         globals()[fault](job)
     real(job, channel)
 
