@@ -249,7 +249,8 @@ def test_a_stopped_build_leaves_no_image_and_nothing_running(runtime, folder, ma
     assert not store.is_built(find_stack(stack))
     # The next build of anything clears away the remains.
     store.ensure([])
-    assert not list(runtime.home.root.glob("images/*/mine-*"))
+    # A run in the other process may have begun that first, and not be done.
+    wait_until(lambda: not list(runtime.home.root.glob("images/*/mine-*")), limit_s=30)
     if runtime.storage:
         ours = f"--filter=label={OWNER_LABEL}={runtime._owner}"
         assert run([runtime.name, "ps", "--all", "--quiet", ours]).stdout == ""
