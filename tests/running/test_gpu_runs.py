@@ -113,7 +113,7 @@ def test_two_gpus_are_each_confirmed_and_watched(second, run, tmp_path, monkeypa
 def test_copies_are_timed_and_held_against_the_link(pretence, cli, tmp_path, monkeypatch):
     (tmp_path / "s.yaml").write_text("transfers: [65536]\ntiming: {processes: 1, step_s: 0.5}")
     options = (*pretence.select, "--study", "s.yaml", "--network", "to-device-pageable-64kib")
-    assert "PCIe 3 x16, 15.8 GB/s" in cli("run", *options, "--out", "run").out
+    assert "PCIe 3 x16, 15.8 GB/s" in cli("run", *options, "--details", "--out", "run").out
     (cell,) = cells_of(tmp_path / "run")
     assert (cell["status"], cell["task"], cell["samples_per_s"]) == ("verified", "transfer", None)
     assert cell["gb_per_s"] == pytest.approx(2**16 / cell["ms"] / 1e6)
