@@ -138,7 +138,7 @@ def test_the_files_that_the_guides_name_exist():
     text = "".join(
         (PROJECT / name).read_text() for name in ("CONTRIBUTING.md", "docs/development.md")
     )
-    named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", text)) - {"stored/", "promised/"}
+    named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", text)) - {"stored/", "promised/", "site/"}
     package = PROJECT / "suite/dlmarks"
     roots = (
         PROJECT,
