@@ -54,6 +54,8 @@ def test_a_score_is_the_geometric_mean_of_speeds_with_its_interval(cli, folder):
     [
         ({"quick": True}, "full-size batches"),
         ({"networks": ("alexnet", "overfeat", "googlenet")}, "vgg-a at batch 64 (not run)"),
+        ({"quick": True, "networks": ("mnist",)}, "the whole study deepmarks"),
+        ({"quick": True, "sweeps": {"precision": ("fp16",)}}, "plain fp32"),
         ({"frameworks": ("jax",)}, "PyTorch's 4 cases of the study deepmarks"),
         ({"sweeps": {"precision": ("fp16",)}}, "plain fp32"),
         ({"fields": {"status": "unverified"}, "only": "vgg-a"}, "vgg-a at batch 64 (unverified)"),

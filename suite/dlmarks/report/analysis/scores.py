@@ -62,10 +62,12 @@ def _unfit(grid: Grid) -> str | None:
     setting = grid.setting
     if not any(cell.run for cell in grid.cells):
         return "times that dlmarks has verified"
-    if setting.quick:
-        return "full-size batches, which a quick run does not have"
     if setting.work != WORK or setting.ranks > 1:
         return "the study deepmarks, in plain fp32 on one device"
+    if setting.quick:
+        if {w.network for w in REFERENCE_MS} <= {w.network for w in grid.columns}:
+            return "full-size batches, which a quick run does not have"
+        return "the whole study deepmarks, and not a quick run"
     return None
 
 
