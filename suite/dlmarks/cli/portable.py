@@ -67,7 +67,9 @@ def bundle(request: "Request", out: Path) -> None:
     ensure_references(plan, provision.store, machine)
     if is_sif:
         SifFiles(home, progress).enclose(provision, out)
-        progress.notice(f"Run it with: singularity run --nv {out}")
+        passthrough = ["--nv"] if any(device.is_gpu for device in plan.devices) else []
+        words = ["apptainer", "run", *passthrough, str(out)]
+        progress.notice(f"Run it with: {shlex.join(words)} (or the same with singularity)")
     else:
         write_bundle(provision, out, home, progress)
         words = ["sh", str(out), "FOLDER", "run", "--gpu", plan.devices[0].name]

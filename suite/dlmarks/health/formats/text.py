@@ -43,7 +43,7 @@ def _criteria(assessment: Assessment) -> str:
     ]
     if not rows:
         return ""
-    legend = "\n\nA line with - is a reading that nothing could be held against."
+    legend = "\n\nA line with - is a reading for which there is no limit."
     table = _table(rows, ["", "check", "measure", "found", "limit"], labels=5)
     return table + (legend if any(row[0] == "-" for row in rows) else "")
 

@@ -111,7 +111,8 @@ def compare_sources(old: Source, new: Source, threshold_percent: float = 5) -> C
         raise DlmarksError(
             f"{old.name} and {new.name} have no case in common",
             cause="cases match by device, framework, network, batch size, precision and mode",
-            fix="to set different devices side by side, use `dlmarks report --baseline DEVICE`",
+            fix="run the same cases on both sides; to set different devices side by side, "
+            "use `dlmarks report --baseline DEVICE`",
         )
     changes = []
     for before, after in both:
