@@ -42,7 +42,7 @@ def share(run: str, out: Path) -> int:
         "The file has no host name, user name, path, UUID or serial number.",
     ]
     if sharing.kept_names:
-        lines.append(f"It keeps these names of yours: {first_of(list(sharing.kept_names), 20)}.")
+        lines.append(f"It keeps these names of yours: {first_of(sharing.kept_names, 20)}.")
     if sharing.has_altered_names:
         lines.append("In them, 'hidden' stands for a path, or the name of a user or a host.")
     click.echo(lines_text(lines, terminal_width()), err=True)

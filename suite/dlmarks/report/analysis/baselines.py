@@ -78,19 +78,19 @@ def _nearest_cpus(grids: Sequence[Grid], notes: list[str]) -> dict[Grid, list[Gr
             by_place[setting.host, source].append(cpu)
         if setting.host:
             by_place[setting.host, ""].append(cpu)
-    own_cpus = [cpu for cpu in cpus if not cpu.is_shared]
-    is_ambiguous = _is_several_machines(own_cpus)
+    unshared = [cpu for cpu in cpus if not cpu.is_shared]
+    is_ambiguous = _is_several_machines(unshared)
     offered, undecided = {}, []
-    for grid in (grid for grid in grids if cpus and grid.setting.device != CPU):
+    for grid in (grid for grid in grids if grid.setting.device != CPU):
         host = grid.setting.host
         own = (cpu for source in grid.sources for cpu in by_place.get((host, source), ()))
         near = list(dict.fromkeys(own)) or by_place.get((host, ""))
-        if not near and (grid.is_shared or not own_cpus):
+        if not near and (grid.is_shared or not unshared):
             continue
         if _is_several_machines(near) if near else is_ambiguous:
             undecided.append(grid)
         else:
-            offered[grid] = near or own_cpus
+            offered[grid] = near or unshared
     if undecided:
         notes.append(
             f"No speedups for {_listed(undecided)}: choose a --baseline from {_listed(cpus)}."

@@ -36,9 +36,15 @@ class Sharing:
         self._source, self._manifest = source, source.manifest
         self._private = _private_words(source)
         self._stand_ins: dict[str, str] = {}
-        # Names that the user chose, and that the file keeps.
-        self.kept_names: dict[str, None] = {}
-        self.has_altered_names = False
+
+    @property
+    def kept_names(self) -> list[str]:
+        """Names that the user chose, as the file has them."""
+        return list(self._stand_ins.values())
+
+    @property
+    def has_altered_names(self) -> bool:
+        return any(name != stand_in for name, stand_in in self._stand_ins.items())
 
     def shared_run(self) -> SharedRun:
         source = self._source
@@ -141,10 +147,8 @@ class Sharing:
         name = name or ""
         if name not in self._stand_ins:
             plain = self._plain(name)
-            self.has_altered_names |= plain != name
             is_taken = plain in self._stand_ins.values()
             self._stand_ins[name] = f"{len(self._stand_ins) + 1}-{plain}" if is_taken else plain
-            self.kept_names[self._stand_ins[name]] = None
         return self._stand_ins[name]
 
     def _plain(self, text: str) -> str:
