@@ -26,7 +26,7 @@ def views(report: Report) -> Iterator[Part]:
         is_detail=bool(report.grids),
     )
     table.legend.append("Each copy is waited for, so the time of a small one is the latency.")
-    table.legend.append("The last column is the share of what the GPU's PCIe slot can carry.")
+    table.legend.append("The last column is the share of what its PCIe connection can carry.")
     grids = report.grids_for("transfer")
     bars: dict[str, list[Bar]] = {}
     for grid, cell, ms in timed_cells(grids):
